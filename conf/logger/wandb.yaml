@@ -1,0 +1,5 @@
+name: wandb
+mode: offline  # online sends the run to W&B
+project: pfnbench
+entity: null
+group: null    # the name of `out`

@@ -1,0 +1,5 @@
+_target_: pfnbench.baselines.gp.FittedGP
+kernel: matern52  # or rbf
+shared: false  # one kernel for all outputs
+fit_rows: 1000
+tolerance: 1.0e-4

@@ -1,0 +1,2 @@
+_target_: pfnbench.baselines.classical.RandomForest
+spaces: ${spaces}

@@ -1,0 +1,3 @@
+_target_: pfnbench.baselines.external.External
+classifier: tabicl.TabICLClassifier
+preprocessing: native

@@ -1,0 +1,6 @@
+_target_: pfnbench.baselines.external.External
+classifier: tabpfn.TabPFNClassifier
+regressor: tabpfn.TabPFNRegressor
+preprocessing: native
+params:
+  ignore_pretraining_limits: true

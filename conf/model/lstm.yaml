@@ -1,0 +1,4 @@
+defaults:
+  - transformer
+  - _self_
+backbone: lstm

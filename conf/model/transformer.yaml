@@ -1,0 +1,11 @@
+architecture: row
+backbone: transformer
+attention: dva       # va, dva or residual_dva
+similarity: softmax  # softmax, linear or rbf
+width: 64
+layers: 3
+heads: 4
+head: adaptive       # buckets placed by a predicted location and scale; or bars, which are fixed
+buckets: 32
+solver_steps: 64     # residual_dva only
+solver_heads: 1      # residual_dva only

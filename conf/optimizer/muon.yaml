@@ -1,0 +1,4 @@
+defaults:
+  - adamw
+  - _self_
+name: muon

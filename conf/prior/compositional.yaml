@@ -1,0 +1,11 @@
+_target_: pfnbench.priors.gp.CompositionalPrior
+features: 1
+rows: 80
+queries: 100
+tables: 8
+outputs: 1
+signal_variance: 0.01
+noise_variance: 1.0e-4
+scaling: fixed
+lengthscale: [0.15, 1.0]
+max_terms: 3

@@ -1,0 +1,4 @@
+defaults:
+  - openml
+  - _self_
+pinned: ctr23

@@ -1,0 +1,11 @@
+defaults:
+  - common
+  - optimizer: adamw
+  - trainer: default
+  - logger: wandb
+  - prior: gp
+  - model: transformer
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+  - _self_
+out: runs/train-${now:%Y%m%d-%H%M%S}

@@ -1,0 +1,87 @@
+"""The `pfnbench` command. Each subcommand composes its settings and makes one call; imports wait until then."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pfnbench.cli.help import HYDRA_COMMANDS, describe
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pfnbench",
+        description="Train prior-data fitted networks, and compare them with tuned baselines.",
+        epilog="`pfnbench COMMAND --help` lists a command's settings, with examples.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, _) in HYDRA_COMMANDS.items():
+        commands.add_parser(name, help=summary)
+
+    report = commands.add_parser("report", help="rebuild, regroup or merge the reports of evaluations")
+    report.add_argument("runs", nargs="+", type=Path, help="folders that hold a scores.csv")
+    report.add_argument("--out", type=Path, help="where the report goes; by default, the only run's folder")
+    report.add_argument("--group-by", default="", metavar="A,B", help="training settings, such as backbone,attention")
+    report.add_argument(
+        "--pool", default="", metavar="A,B", help="the methods to normalise over; by default all but mean"
+    )
+    report.add_argument("--published", action="store_true", help="show the TabPFN paper's scores beside ours")
+    report.add_argument("--logger", choices=["wandb", "csv"], default="wandb")
+    report.add_argument("--online", action="store_true", help="send the W&B run to the server")
+
+    predict = commands.add_parser("predict", help="predict a column of a CSV or Parquet file")
+    predict.add_argument("train", type=Path, help="rows with the target")
+    predict.add_argument("test", type=Path, help="rows to predict; columns are matched by name")
+    predict.add_argument("--target", required=True, help="the column to predict")
+    predict.add_argument("--out", type=Path, default=Path("predictions.csv"), help="CSV, or Parquet by its suffix")
+    predict.add_argument("--model", default="kernel", help="a shipped model's name, or a run's folder")
+    predict.add_argument("--kind", choices=["classification", "regression"], help="by default, told from the target")
+    predict.add_argument("--quantiles", type=float, nargs="+", default=[0.05, 0.5, 0.95], metavar="Q")
+    predict.add_argument("--categorical", action="append", default=[], metavar="COLUMN", help="read it as categories")
+    predict.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', where a file leaves it open"
+    )
+    return parser
+
+
+def _run(arguments: list[str]) -> None:
+    if arguments and arguments[0] in HYDRA_COMMANDS:
+        if {"-h", "--help"} & set(arguments):
+            print(describe(arguments[0]))
+            return
+        from pfnbench.cli.overrides import run_with_hydra
+
+        run_with_hydra(arguments[0], arguments[1:])
+        return
+    options = vars(_parser().parse_args(arguments))
+    if options.pop("command") == "predict":
+        from pfnbench.estimators.files import predict_file
+
+        predict_file(**options)
+        return
+    from pfnbench.report import report
+    from pfnbench.runs.config import compose_config
+
+    if len(options["runs"]) > 1 and not options["out"]:
+        raise ValueError("To merge several runs, name a folder for the report with --out.")
+    online = ["logger.mode=online"] if options["online"] else []
+    logger = compose_config("evaluate", [f"logger={options['logger']}", *online])["logger"]
+    group_by, pool = ([name.strip() for name in options[key].split(",") if name] for key in ("group_by", "pool"))
+    report(options["runs"], options["out"], logger, group_by, pool, options["published"])
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    log = logging.getLogger("pfnbench")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    try:
+        _run(list(sys.argv[1:] if arguments is None else arguments))
+    except (ValueError, OSError, FloatingPointError) as error:
+        if os.environ.get("PFNBENCH_TRACEBACK"):
+            raise
+        sys.exit(f"pfnbench: {error}")
+    except KeyboardInterrupt:
+        log.warning("Interrupted. The same command, with the same out, carries on.")
+        sys.exit(130)

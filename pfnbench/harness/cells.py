@@ -1,0 +1,56 @@
+"""Run one job in a worker process, turning whatever goes wrong into a status."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pfnbench.baselines.tuner import Trial, best_params
+from pfnbench.harness.metrics import fit_and_score, prepare_process, tune
+from pfnbench.harness.plan import Job
+from pfnbench.runs.worker import Worker, WorkerError
+from pfnbench.tasks.perturbations import perturb
+
+STARTUP_SECONDS = 300
+
+
+def _trials(job: Job, worker: Worker) -> list[Trial]:
+    """Running out of time is how a search by budget ends. Any other failure fails the cell."""
+    trials: list[Trial] = []
+    try:
+        worker.call(prepare_process, job, seconds=STARTUP_SECONDS)
+        for trial in worker.stream(tune, job, seconds=job.timeout_s * job.candidates or max(job.budgets)):
+            trials.append(trial)
+    except WorkerError as error:
+        if job.candidates or error.status != "timeout":
+            raise
+    return trials
+
+
+def _outcome(job: Job, params: dict[str, Any], worker: Worker) -> dict[str, Any]:
+    try:
+        worker.call(prepare_process, job, seconds=STARTUP_SECONDS)
+        return {"status": "ok"} | worker.call(fit_and_score, job, params, seconds=job.timeout_s)
+    except WorkerError as error:
+        return {"status": str(error)}
+
+
+def run_job(job: Job, worker: Worker) -> Iterator[dict[str, Any]]:
+    """Each of the job's cells, as it finishes."""
+    actual = replace(job, task=perturb(job.task, job.perturbation, job.level, job.seed))
+    reason = job.method.unsupported(actual.task)
+    status, trials = reason and f"unsupported: {reason}", []
+    if not status and (job.candidates or any(job.budgets)):
+        try:
+            trials = _trials(actual, worker)
+        except WorkerError as error:
+            status = str(error)
+    outcomes: dict[str, dict[str, Any]] = {}
+    for budget in job.budgets:
+        finished = [trial for trial in trials if job.candidates or trial.seconds <= budget]
+        params = best_params(finished)
+        chosen = json.dumps(params, sort_keys=True, default=str)
+        if chosen not in outcomes:
+            outcomes[chosen] = {"status": status} if status else _outcome(actual, params, worker)
+        tune_s = finished[-1].seconds if job.candidates and finished else budget
+        yield job.cell(budget) | outcomes[chosen] | {"candidates": len(finished), "tune_s": tune_s, "params": chosen}

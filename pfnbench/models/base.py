@@ -1,0 +1,54 @@
+"""The model contract: encode a context once, then answer any number of queries."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pfnbench.models.distributions import Predictive
+from pfnbench.priors.base import Context, Domain
+
+
+class PFN(nn.Module, ABC):
+    """Takes raw values, shaped as in `pfnbench.priors.base`, and does its own scaling."""
+
+    max_rows = 20_000
+    max_cells = 10_000_000
+    # In float64 a query's answer is the same, to many digits, whatever batch it comes in.
+    inference_dtype = torch.float64
+
+    def __init__(self, domain: Domain) -> None:
+        super().__init__()
+        self.domain = domain
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.parameters()).dtype
+
+    @property
+    def max_features(self) -> int:
+        return self.domain.features
+
+    @property
+    def max_classes(self) -> int | None:
+        return self.domain.max_classes
+
+    @abstractmethod
+    def encode(self, context: Context) -> Any:
+        """Everything that answering needs to know of the context."""
+
+    @abstractmethod
+    def answer(self, state: Any, x: Tensor) -> Predictive:
+        """A distribution for each query, independent of the other queries."""
+
+    def forward(self, context: Context, x: Tensor) -> Predictive:
+        return self.answer(self.encode(context), x)
+
+
+def mlp(inputs: int, hidden: int, outputs: int, output_gain: float = 1.0) -> nn.Sequential:
+    """A small `output_gain` starts the network near zero, so that it begins as a correction."""
+    last = nn.Linear(hidden, outputs)
+    last.weight.data *= output_gain
+    last.bias.data *= output_gain
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), last)

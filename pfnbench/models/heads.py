@@ -1,0 +1,55 @@
+"""The head that the row PFNs share."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from pfnbench.models.base import mlp
+from pfnbench.models.distributions import Bars, Classes, Density, NormalBars, Rescaled
+
+
+@dataclass(frozen=True)
+class Readout:
+    """What an attention rule knows of each query.
+
+    A rule that makes its own estimate passes it as `location` (one column an output, or a class) and `log_scale`.
+    """
+
+    features: Tensor  # [tables, queries, outputs, width]
+    location: Tensor | None = None
+    log_scale: Tensor | None = None
+
+
+class RowHead(nn.Module):
+    """`bars` has fixed buckets. `adaptive` places them by a predicted location and scale, so their width does not
+    cap precision."""
+
+    def __init__(self, kind: str, width: int, buckets: int, max_classes: int) -> None:
+        super().__init__()
+        if kind not in ("adaptive", "bars"):
+            raise ValueError(f"Unknown head {kind!r}; choose from adaptive, bars.")
+        self.kind = kind
+        self.placement = mlp(width, 2 * width, 2, 0.1)
+        self.buckets = mlp(width + 1, 2 * width, buckets, 0.1)
+        self.classes = mlp(width, 2 * width, max_classes + 1, 0.1) if max_classes else None
+
+    def classify(self, readout: Readout, classes: int) -> Classes:
+        assert self.classes is not None
+        outputs = self.classes(readout.features.mean(2))
+        logits = outputs[..., 1 : classes + 1]
+        if readout.location is not None:
+            logits = logits + readout.location * (outputs[..., :1] + 1).exp()
+        return Classes(logits)
+
+    def regress(self, readout: Readout) -> Density:
+        location, log_scale = self.placement(readout.features).unbind(-1)
+        if readout.log_scale is not None:
+            log_scale = log_scale + readout.log_scale
+        scale = log_scale.clamp(-16, 5).exp()
+        if readout.location is not None:
+            location = readout.location + location * scale
+        features = nn.functional.pad(readout.features, (0, 1))
+        if self.kind == "bars":
+            features[..., -1] = location
+            return Bars(self.buckets(features))
+        return Rescaled(NormalBars(self.buckets(features)), location, scale)

@@ -1,0 +1,147 @@
+"""Attention rules: where a row PFN's queries, keys and values come from."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pfnbench.models.base import mlp
+from pfnbench.models.heads import Readout
+from pfnbench.models.registry import ATTENTION_RULES, BACKBONES, SIMILARITIES
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """What an attention rule is built from."""
+
+    inputs: int
+    max_classes: int
+    backbone: str
+    similarity: str
+    width: int
+    layers: int
+    heads: int
+    solver_steps: int
+    solver_heads: int
+
+
+class AttentionRule(nn.Module, ABC):
+    """x is scaled, [tables, rows, inputs]; y is scaled, [tables, rows, outputs], or holds class indices."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        super().__init__()
+        self.wiring = wiring
+        self.embed_x = mlp(wiring.inputs, 2 * wiring.width, wiring.width)
+        self.backbone = BACKBONES[wiring.backbone](wiring.width, wiring.layers)
+        self.similarity = SIMILARITIES[wiring.similarity]()
+
+    @abstractmethod
+    def encode(self, x: Tensor, y: Tensor, classes: int) -> Any: ...
+
+    @abstractmethod
+    def read(self, state: Any, x: Tensor) -> Readout: ...
+
+
+class Projections(nn.Module):
+    """One layer's multi-head projections. Values may carry several outputs, which share one attention matrix."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        if width % heads:
+            raise ValueError(f"The width, {width}, must be a multiple of the number of heads, {heads}.")
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.to_query, self.to_key, self.to_value, self.to_output = (nn.Linear(width, width) for _ in range(4))
+        # Tied at the start, so that attention begins by favouring similar rows.
+        self.to_key.load_state_dict(self.to_query.state_dict())
+
+    def queries(self, stream: Tensor) -> Tensor:
+        return self.to_query(self.norm(stream)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def keys(self, stream: Tensor) -> Tensor:
+        return self.to_key(self.norm(stream)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def values(self, source: Tensor) -> Tensor:
+        """[tables, rows, outputs, width] -> [tables, heads, rows, outputs × channels]."""
+        return self.to_value(source).unflatten(-1, (self.heads, -1)).permute(0, 3, 1, 2, 4).flatten(3)
+
+    def output(self, read: Tensor) -> Tensor:
+        """The inverse arrangement of `values`."""
+        channels = self.to_output.in_features // self.heads
+        return self.to_output(read.unflatten(-1, (-1, channels)).permute(0, 2, 3, 1, 4).flatten(3))
+
+
+class LayeredRule(AttentionRule):
+    """A stack of attention layers. Its state is each layer's keys and values."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        super().__init__(wiring)
+        self.embed_y = nn.Linear(1 + wiring.max_classes, wiring.width)
+        self.layers: Any = nn.ModuleList(Projections(wiring.width, wiring.heads) for _ in range(wiring.layers))
+        self.norm = nn.LayerNorm(wiring.width)
+
+    def embed_targets(self, y: Tensor, classes: int) -> Tensor:
+        """[tables, rows, outputs, width]."""
+        if classes:
+            return self.embed_y(functional.one_hot(y.long() + 1, self.embed_y.in_features).to(y.dtype))
+        return self.embed_y(functional.pad(y[..., None], (0, self.wiring.max_classes)))
+
+    def first_layer_weights(self, state: Any, x: Tensor) -> Tensor:
+        """[tables, heads, queries, rows], for inspection."""
+        keys = state[0][0]
+        identity = torch.eye(keys.shape[2]).to(keys).expand(*keys.shape[:2], -1, -1)
+        return self.similarity.attend(self.layers[0].queries(self.embed_x(x)), keys, identity)
+
+
+@ATTENTION_RULES.register("va")
+class VanillaAttention(LayeredRule):
+    """Queries, keys and values all come from the sum of the x and y embeddings, so each output is a table of its own."""
+
+    def encode(self, x: Tensor, y: Tensor, classes: int) -> list[tuple[Tensor, Tensor]]:
+        stream = (self.embed_x(x)[:, :, None] + self.embed_targets(y, classes)).transpose(1, 2).flatten(0, 1)
+        state, memory = [], None
+        for index, layer in enumerate(self.layers):
+            state.append((layer.keys(stream), layer.values(layer.norm(stream)[:, :, None])))
+            if index < len(self.layers) - 1:
+                stream, memory = self._advance(index, stream, state[index], memory)
+        return state
+
+    def read(self, state: list[tuple[Tensor, Tensor]], x: Tensor) -> Readout:
+        outputs = len(state[0][0]) // len(x)
+        stream, memory = self.embed_x(x).repeat_interleave(outputs, 0), None
+        for index, cached in enumerate(state):
+            stream, memory = self._advance(index, stream, cached, memory)
+        return Readout(self.norm(stream).unflatten(0, (-1, outputs)).transpose(1, 2))
+
+    def _advance(self, index: int, stream: Tensor, cached: tuple[Tensor, Tensor], memory: Any) -> tuple[Tensor, Any]:
+        layer = self.layers[index]
+        read = layer.output(self.similarity.attend(layer.queries(stream), *cached))[:, :, 0]
+        return self.backbone(index, stream, read, memory)
+
+
+@ATTENTION_RULES.register("dva")
+class DecoupledValueAttention(LayeredRule):
+    """Queries and keys come from x alone, and values from y alone. The reads add up in a stream of their own."""
+
+    def _x_streams(self, x: Tensor, count: int) -> list[Tensor]:
+        """The backbone gets the x embedding in place of a read, which would bring y in."""
+        streams, memory = [self.embed_x(x)], None
+        for index in range(count - 1):
+            stream, memory = self.backbone(index, streams[-1], streams[0], memory)
+            streams.append(stream)
+        return streams
+
+    def encode(self, x: Tensor, y: Tensor, classes: int) -> list[tuple[Tensor, Tensor]]:
+        targets, streams = self.embed_targets(y, classes), self._x_streams(x, len(self.layers))
+        return [(layer.keys(stream), layer.values(targets)) for layer, stream in zip(self.layers, streams, strict=True)]
+
+    def read(self, state: list[tuple[Tensor, Tensor]], x: Tensor) -> Readout:
+        *streams, last = self._x_streams(x, len(self.layers) + 1)
+        reads = [
+            layer.output(self.similarity.attend(layer.queries(stream), *cached))
+            for layer, stream, cached in zip(self.layers, streams, state, strict=True)
+        ]
+        return Readout(torch.stack(reads).sum(0) + 0.3 * self.norm(last)[:, :, None])

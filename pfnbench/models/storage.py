@@ -1,0 +1,83 @@
+"""model.safetensors: the weights, and a JSON record of plain values that says how to rebuild and use them."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+
+from pfnbench.models.base import PFN
+from pfnbench.models.registry import ARCHITECTURES
+from pfnbench.priors.base import Domain
+
+FORMAT_VERSION = 1
+FILE_NAME = "model.safetensors"
+SHIPPED = Path(__file__).parents[1] / "weights"
+
+
+def build_model(settings: dict[str, Any], domain: Domain) -> PFN:
+    options = dict(settings)
+    return ARCHITECTURES[options.pop("architecture")](domain, **options)
+
+
+def serialise_model(model: PFN, config: dict[str, Any], training: dict[str, Any]) -> bytes:
+    """`config` is the run's; its `model` entry rebuilds the network."""
+    record = {
+        "format_version": FORMAT_VERSION,
+        "config": config,
+        "domain": asdict(model.domain),
+        "kinds": model.domain.kinds,
+        "training": training,
+    }
+    weights = {name: tensor.detach().cpu().contiguous() for name, tensor in model.state_dict().items()}
+    return safetensors.torch.save(weights, metadata={"pfnbench": json.dumps(record)})
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.safetensors"))
+
+
+def locate_model(name: str | Path) -> Path:
+    """A shipped model's name, a run's folder, or a weights file."""
+    if name in shipped_models():
+        return SHIPPED / f"{name}.safetensors"
+    path = Path(name).expanduser()
+    path = path / FILE_NAME if path.is_dir() else path
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"No model at {path}. Give a finished run's folder or a shipped model: {', '.join(shipped_models())}."
+        )
+    return path
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            record = json.loads((file.metadata() or {})["pfnbench"])
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is truncated, or is not a safetensors file ({error}).") from None
+    except (KeyError, json.JSONDecodeError):
+        raise ValueError(f"{path} was not written by pfnbench.") from None
+    if record["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {record['format_version']}, newer than this release's {FORMAT_VERSION}. "
+            "Upgrade pfnbench."
+        )
+    return record
+
+
+def load_model(name: str | Path) -> PFN:
+    """On the CPU, in evaluation mode."""
+    path = locate_model(name)
+    record = read_record(path)
+    try:
+        # Building draws initial weights; the caller's random stream must not move.
+        with torch.random.fork_rng(devices=[]):
+            model = build_model(record["config"]["model"], Domain(**record["domain"]))
+        model.load_state_dict(safetensors.torch.load_file(path))
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise ValueError(f"The weights and settings in {path} do not fit together: {error}") from None
+    return model.eval()

@@ -1,0 +1,3 @@
+from pfnbench.priors.scm.prior import SCMPrior
+
+__all__ = ["SCMPrior"]

@@ -1,0 +1,87 @@
+"""A sparse random DAG of vector-valued nodes, and the rows that flow through it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pfnbench.priors.draws import Draws, standardise
+from pfnbench.priors.scm.mechanisms import apply_mechanism, noise
+
+
+@dataclass(frozen=True)
+class Node:
+    """`effect` is what the node's children receive; `reading` is what a table would record of it."""
+
+    effect: Tensor
+    reading: Tensor
+    categorical: Tensor
+
+
+def sample_parents(draws: Draws, nodes: int) -> list[list[int]]:
+    """Each node's parents, in topological order: at most three, and none for a root."""
+    return [
+        [] if node == 0 or draws.chance(0.15) else draws.sample(range(node), draws.log_int(1, min(node, 3)))
+        for node in range(nodes)
+    ]
+
+
+def sample_groups(draws: Draws, rows: int) -> Tensor:
+    """Each row's group, such as its site or batch. Most tables have only one."""
+    groups = draws.log_int(3, max(3, rows // 3)) if draws.chance(0.3) else 1
+    return draws.weighted(draws.unit(groups) + 0.1, rows)
+
+
+def root(draws: Draws, group: Tensor, width: int) -> Tensor:
+    """Independent or correlated causes, which rows of one group share in part."""
+    rows = len(group)
+    values = draws.normal(rows, width) if draws.chance(0.6) else standardise(draws.unit(rows, width))
+    if draws.chance(0.5):
+        factors = draws.log_int(1, max(1, width // 2))
+        shared = draws.normal(rows, factors) @ (draws.normal(factors, width) * draws.unit(factors, width).square())
+        values = standardise(values * draws.log_uniform(0.05, 2) + standardise(shared))
+    if group.any():
+        spread = (draws.unit(width) < draws.random()) * draws.log_uniform(0.2, 2) + draws.choice((0, 0.03, 0.3))
+        values = standardise(values[group] + spread * values.flip(0))
+    return values
+
+
+def discretise(draws: Draws, values: Tensor, share: float, nominal_share: float) -> Node:
+    """Cut a share of the columns into ordered levels or unordered categories."""
+    rows, width = values.shape
+    effect, reading, categorical = values.clone(), values.clone(), torch.zeros(width, dtype=torch.bool)
+    binary = draws.choice((0.2, 0.4, 0.9))
+    for column in range(width):
+        if not draws.chance(share):
+            continue
+        levels = 2 if draws.chance(binary) else draws.log_int(3, 10 if draws.chance(0.85) else max(10, rows // 5))
+        cuts = values[draws.integers(rows, levels - 1), column].sort().values
+        codes = torch.bucketize(values[:, column].contiguous(), cuts)
+        reading[:, column] = effect[:, column] = codes
+        if draws.chance(nominal_share):
+            categorical[column] = True
+            reading[:, column] = draws.permutation(levels)[codes]
+            if draws.chance(0.6):
+                effect[:, column] = draws.normal(levels)[codes]
+    return Node(standardise(effect).clamp(-8, 8), reading, categorical)
+
+
+def propagate(draws: Draws, group: Tensor, features: int, cause: Tensor | None) -> Node:
+    """Every variable of a random graph, side by side. `cause`, a one-hot label, shifts the first root."""
+    rows, nodes = len(group), 1 if draws.chance(0.35) else draws.randint(2, 6)
+    width = features if nodes == 1 else max(2, int(features * draws.uniform(1, 2) / nodes) + 1)
+    share, nominal_share = draws.choice((0, 0, 0, 0.2, 0.4, 0.7, 1)), draws.choice((0, 0.5, 0.8, 1))
+    made: list[Node] = []
+    for parents in sample_parents(draws, nodes):
+        if parents:
+            inputs = torch.cat([made[parent].effect for parent in parents], 1)
+            values = apply_mechanism(draws, inputs, width)
+            values = values + noise(draws, rows, width) * draws.log_uniform(0.02, 0.7) * (0.3 + draws.unit(width))
+        else:
+            values = root(draws, group, width)
+        if cause is not None and not made:
+            shift = draws.normal(cause.shape[1], width) * draws.unit(width).square() * draws.log_uniform(0.5, 3)
+            spread = (draws.normal(cause.shape[1], width) * draws.uniform(0, 0.5)).exp()
+            values = values * (cause @ spread) + cause @ shift
+        made.append(discretise(draws, standardise(values), share, nominal_share))
+    return Node(*(torch.cat(parts, -1) for parts in zip(*(vars(node).values() for node in made), strict=True)))

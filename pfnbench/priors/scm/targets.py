@@ -1,0 +1,58 @@
+"""The label: a last node of the graph, read as a number or as a class."""
+
+import torch
+from torch import Tensor
+
+from pfnbench.priors.draws import Draws, standardise
+from pfnbench.priors.scm.mechanisms import apply_mechanism, noise
+
+
+def latent_score(draws: Draws, parents: Tensor, group: Tensor, width: int) -> Tensor:
+    """One or two mechanisms deep, plus an effect of the row's group, plus noise that may vary with the parents."""
+    inputs = parents if draws.chance(0.65) else apply_mechanism(draws, parents, draws.randint(2, 8))
+    score = apply_mechanism(draws, inputs, width)
+    if draws.chance(0.5):
+        score = standardise(score + draws.log_uniform(0.2, 3) * apply_mechanism(draws, parents, width))
+    if group.any() and draws.chance(0.7):
+        score = standardise(score + draws.log_uniform(0.2, 1.2) * draws.normal(len(group), width)[group])
+    level = draws.choices(((0.005, 0.1), (0.1, 0.8), (0.6, 2.5)), (0.27, 0.55, 0.18))[0]
+    errors = noise(draws, len(parents), width) * draws.log_uniform(*level)
+    if draws.chance(0.25):
+        errors = errors * (apply_mechanism(draws, parents, 1).clamp(-2.5, 2.5) * draws.uniform(0.2, 0.7)).exp()
+    return standardise(score + errors)
+
+
+def regression_target(draws: Draws, score: Tensor) -> Tensor:
+    """Skewed, bounded, rounded or contaminated, as measured quantities are."""
+    target = score[:, 0]
+    shape = draws.random()
+    if shape < 0.3:
+        target = (target.clamp(-4, 4) * draws.uniform(0.15, 1.1)).exp() * draws.choice((1, 1, 1, 1, -1))
+    elif shape < 0.37:
+        target = torch.sigmoid(target * draws.uniform(1, 3) + draws.gauss(0, 1))
+    elif shape < 0.42:
+        target = torch.nn.functional.softplus(target + draws.gauss(0.5, 0.5), beta=6)
+    target = standardise(target[:, None])[:, 0]
+    if draws.chance(0.08):
+        target = (target * draws.log_uniform(1.5, 8)).round()
+    if draws.chance(0.06):
+        hit = draws.unit(len(target)) < draws.uniform(0.005, 0.03)
+        target = torch.where(hit, (target + draws.uniform(0, 3)) * draws.unit(len(target)) * 10, target)
+    return target
+
+
+def class_labels(draws: Draws, score: Tensor, classes: int) -> Tensor:
+    """Ordered bands of one score, or the largest of several; both with unequal class sizes."""
+    if score.shape[1] > 1:
+        labels = (score + draws.normal(classes) * draws.uniform(0, 0.8)).argmax(1)
+    else:
+        if classes == 2:
+            shares = torch.tensor([draws.uniform(0.2, 0.5) if draws.chance(0.6) else draws.log_uniform(0.015, 0.2)])
+        else:
+            sizes = (draws.normal(classes) * draws.uniform(0, 1)).softmax(0)
+            shares = sizes.cumsum(0)[:-1].clamp(max=1)
+        labels = torch.bucketize(score[:, 0].contiguous(), score[:, 0].quantile(shares))
+    if draws.chance(0.1):
+        flipped = draws.unit(len(labels)) < draws.log_uniform(0.005, 0.15)
+        labels = torch.where(flipped, labels[draws.permutation(len(labels))], labels)
+    return labels

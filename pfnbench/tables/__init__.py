@@ -1,0 +1,1 @@
+"""Reading files, and typing and encoding columns: the one door for users' data."""

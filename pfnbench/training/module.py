@@ -1,0 +1,137 @@
+"""One LightningModule for every model."""
+
+import math
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+
+from pfnbench.models import PFN
+from pfnbench.priors import Batch
+from pfnbench.priors.base import derive_seed
+from pfnbench.training.muon import Muon
+from pfnbench.training.objective import measure, training_loss
+
+OPTIMIZERS = {"adamw": torch.optim.AdamW, "muon": Muon}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`warmup` is a share of the budget."""
+
+    name: str
+    lr: float
+    weight_decay: float
+    warmup: float
+    decay: str
+    clip: float
+    point_weight: float
+
+    def __post_init__(self) -> None:
+        if self.name not in OPTIMIZERS or self.decay not in ("cosine", "linear"):
+            raise ValueError("optimizer.name is adamw or muon, and optimizer.decay is cosine or linear.")
+        if not isinstance(self.lr, int | float) or self.lr <= 0:
+            raise ValueError(f"optimizer.lr must be a positive number; got {self.lr!r}.")
+
+    def rate(self, progress: float) -> float:
+        rise = min(1.0, 0.02 + progress / self.warmup) if self.warmup else 1.0
+        fall = (1 + math.cos(math.pi * progress)) / 2 if self.decay == "cosine" else min(1.0, (1 - progress) / 0.7)
+        return self.lr * rise * fall
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Training ends at whichever limit comes first."""
+
+    steps: int | None
+    minutes: float | None
+
+    def __post_init__(self) -> None:
+        limits = [limit for limit in (self.steps, self.minutes) if limit is not None]
+        if not limits or not all(isinstance(limit, int | float) and limit >= 0 for limit in limits):
+            raise ValueError("Set trainer.max_steps or trainer.max_minutes to a number, 0 or more.")
+
+    def progress(self, step: int, seconds: float) -> float:
+        spent = ((step, self.steps), (seconds / 60, self.minutes))
+        return min(1.0, max(used / limit if limit else 1.0 for used, limit in spent if limit is not None))
+
+
+class PFNModule(LightningModule):
+    def __init__(self, model: PFN, recipe: Recipe, budget: Budget, seed: int) -> None:
+        super().__init__()
+        self.model, self.recipe, self.budget, self.seed = model, recipe, budget, seed
+        # Spent in training steps, sampling included and validation not; kept across restarts.
+        self.spent = {"seconds": 0.0, "cpu_seconds": 0.0, "tables": 0}
+        self.curve: list[dict[str, float]] = []
+        self._measures: dict[str, list[float]] = defaultdict(list)
+        self._restart_clock()
+
+    @property
+    def progress(self) -> float:
+        return self.budget.progress(self.global_step, self.spent["seconds"])
+
+    def _restart_clock(self) -> None:
+        self._clock = (time.perf_counter(), time.process_time())
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return OPTIMIZERS[self.recipe.name](self.parameters(), lr=self.recipe.lr, weight_decay=self.recipe.weight_decay)
+
+    def on_train_start(self) -> None:
+        self._restart_clock()
+
+    def training_step(self, draws: list[Batch], index: int) -> Tensor:
+        # Whatever the model draws at random is a function of the step too, so resuming repeats an unbroken run.
+        torch.default_generator.manual_seed(derive_seed("step", self.seed, self.global_step, self.global_rank))
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = self.recipe.rate(self.progress)
+        losses = [
+            training_loss(self.model(draw.context, draw.x_query), draw, self.recipe.point_weight) for draw in draws
+        ]
+        loss = torch.stack(losses).mean()
+        self.log("train/loss", loss, batch_size=1)
+        self.spent["tables"] += sum(len(draw.x_query) for draw in draws) * self.trainer.world_size
+        return loss
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters(), self.recipe.clip)
+        if not norm.isfinite():
+            # One degenerate table must not poison the weights.
+            optimizer.zero_grad()
+            self.spent["skipped_steps"] = self.spent.get("skipped_steps", 0) + 1
+            if self.spent["skipped_steps"] > 10 + 0.05 * self.global_step:
+                raise FloatingPointError("Training keeps giving non-finite gradients. Lower optimizer.lr.")
+
+    def account_for_step(self) -> None:
+        """Every rank takes the first one's clock, so that all stop on the same step."""
+        wall, cpu = self._clock
+        self._restart_clock()
+        self.spent["seconds"] += self.trainer.strategy.broadcast(self._clock[0] - wall)
+        self.spent["cpu_seconds"] += self._clock[1] - cpu
+
+    def validation_step(self, draws: list[Batch], index: int) -> None:
+        for draw in draws:
+            for name, value in measure(self.model(draw.context, draw.x_query), draw).items():
+                self._measures[name].append(float(value))
+
+    def on_validation_epoch_end(self) -> None:
+        means = {name: fmean(values) for name, values in self._measures.items()}
+        self._measures.clear()
+        point = {"step": self.global_step, "seconds": self.spent["seconds"], "tables": self.spent["tables"]} | means
+        self.curve = [earlier for earlier in self.curve if earlier["step"] < self.global_step] + [point]
+        if self.logger:
+            self.logger.log_metrics({f"validation/{name}": value for name, value in means.items()}, self.global_step)
+        self._restart_clock()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["pfnbench"] = {"format_version": 1, "spent": self.spent, "curve": self.curve}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored = checkpoint["pfnbench"]
+        if stored["format_version"] > 1:
+            raise ValueError("This checkpoint comes from a newer release. Upgrade pfnbench.")
+        self.spent, self.curve = stored["spent"], stored["curve"]
