@@ -171,5 +171,5 @@ class LightGBM(BoosterMethod):
             "min_child_weight": [10.0**power for power in range(-5, 5)],
             "subsample_freq": [1],
             **dict.fromkeys(("subsample", "colsample_bytree"), between(0.2, 0.8)),
-            **dict.fromkeys(("reg_alpha", "reg_lambda"), [0, 0.1, 1, 2, 5, 7, 10, 50, 100]),
+            **dict.fromkeys(("reg_alpha", "reg_lambda"), (0, 0.1, 1, 2, 5, 7, 10, 50, 100)),
         }

@@ -15,7 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from pfnbench.baselines import Method
 from pfnbench.harness.executors import run_locally, run_on_cluster
 from pfnbench.harness.methods import TrainedModel, resolve_methods
-from pfnbench.harness.plan import Job, check_settings, plan, remaining
+from pfnbench.harness.plan import Job, cell_id, check_settings, plan, remaining
 from pfnbench.harness.store import Store
 from pfnbench.runs.config import CONF, build, import_plugins
 from pfnbench.runs.folder import exclusive, write_json
@@ -82,8 +82,8 @@ def _describe(jobs: list[Job], left: list[Job]) -> str:
     return f"{cells} cells, {missing} to run; {tuning}"
 
 
-def evaluate(config: dict[str, Any], out: Path, config_folders: Sequence[Path] = (CONF,)) -> None:
-    """Leaves scores.csv in `out`, with every cell that was ever finished there."""
+def evaluate(config: dict[str, Any], out: Path, config_folders: Sequence[Path] = (CONF,)) -> set[str]:
+    """Leaves scores.csv in `out`, with every cell that was ever finished there. Returns the ids of the cells asked for."""
     check_settings(config)
     import_plugins(config["plugins"])
     methods = resolve_methods(config, config_folders)
@@ -95,7 +95,7 @@ def evaluate(config: dict[str, Any], out: Path, config_folders: Sequence[Path] =
         left = remaining(jobs, store.done(config["retry_failed"]))
         log.info(_describe(jobs, left))
         if config["dry_run"]:
-            return
+            return set()
         history = out / "evaluations.json"
         if left:
             earlier = json.loads(history.read_text()) if history.exists() else []
@@ -107,3 +107,4 @@ def evaluate(config: dict[str, Any], out: Path, config_folders: Sequence[Path] =
                 store.add(cell)
         finally:
             store.write_scores()
+    return {cell_id(job.cell(budget)) for job in jobs for budget in job.budgets}

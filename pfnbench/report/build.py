@@ -16,9 +16,9 @@ from pfnbench.report.statistics import HEADLINE, Comparison, with_entries
 from pfnbench.report.sweeps import grouped
 
 METHOD = (
-    "A score is a mean over folds. On each table it is scaled from 0, the worst method of the pool, to 1, the best, and "
-    "then averaged over tables, so it depends on the pool. A win rate is the share of pairwise comparisons won, with "
-    "ties as half. p is a two-sided Wilcoxon signed-rank test against the first row, not corrected for the number of rows."
+    "A score is a mean over folds. On each table it is scaled from 0, the worst method of the pool, to 1, the best, "
+    "and then averaged over tables, so it depends on the pool. A win rate is the share of pairwise comparisons won, "
+    "with ties as half. p is a two-sided Wilcoxon signed-rank test against the first row, without correction."
 )
 
 

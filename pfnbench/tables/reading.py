@@ -22,7 +22,8 @@ def _records(text: str, delimiter: str, strict: bool) -> dict[int, list[str]]:
     """The rows that hold anything, by line number."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
-        return {reader.line_num: row for row in reader if row and (len(row) == 1 or any(cell.strip() for cell in row))}
+        numbered = [(reader.line_num, row) for row in reader]
+        return {line: row for line, row in numbered if len(row) == 1 or any(cell.strip() for cell in row)}
     except csv.Error as error:
         if strict:
             raise ValueError(f"line {reader.line_num}: {error}. Look for an unbalanced quotation mark.") from None

@@ -1,8 +1,10 @@
 """AC power flow on the IEEE 33-bus feeder: 32 real and 32 reactive loads in, 32 voltage magnitudes out."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +24,6 @@ class Feeder:
 
     impedance: np.ndarray
     base_load: np.ndarray  # real loads, then reactive
-    base_mva: float
 
     def voltages(self, loads: np.ndarray) -> np.ndarray:
         """Magnitudes [scenarios, 32], by fixed-point iteration on all scenarios at once."""
@@ -45,10 +46,27 @@ class Feeder:
 
 
 @cache
-def ieee33() -> Feeder:
+def _network() -> Any:
     from pandapower.networks import case33bw
 
-    network = case33bw()
+    return case33bw()
+
+
+def reference_voltages(loads: np.ndarray) -> np.ndarray:
+    """pandapower's Newton-Raphson, one scenario at a time."""
+    from pandapower import runpp
+
+    network, voltages = copy.deepcopy(_network()), []
+    for load in loads * network.sn_mva:
+        network.load["p_mw"], network.load["q_mvar"] = np.split(load, 2)
+        runpp(network, tolerance_mva=1e-10, numba=False)
+        voltages.append(network.res_bus.vm_pu.to_numpy(copy=True)[1:])
+    return np.array(voltages)
+
+
+@cache
+def ieee33() -> Feeder:
+    network = _network()
     base_ohm = network.bus.vn_kv.iloc[0] ** 2 / network.sn_mva
     admittance = np.zeros((len(network.bus),) * 2, complex)
     for line in network.line[network.line.in_service].itertuples():
@@ -56,7 +74,7 @@ def ieee33() -> Feeder:
         ohm = complex(line.r_ohm_per_km, line.x_ohm_per_km) * line.length_km
         admittance[ends] += np.array([[1, -1], [-1, 1]]) * base_ohm / ohm
     loads = network.load.sort_values("bus")
-    return Feeder(np.linalg.inv(admittance[1:, 1:]), np.r_[loads.p_mw, loads.q_mvar] / network.sn_mva, network.sn_mva)
+    return Feeder(np.linalg.inv(admittance[1:, 1:]), np.r_[loads.p_mw, loads.q_mvar] / network.sn_mva)
 
 
 def scenarios(

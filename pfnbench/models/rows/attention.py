@@ -98,7 +98,7 @@ class LayeredRule(AttentionRule):
 
 @ATTENTION_RULES.register("va")
 class VanillaAttention(LayeredRule):
-    """Queries, keys and values all come from the sum of the x and y embeddings, so each output is a table of its own."""
+    """Queries, keys and values all come from the sum of the x and y embeddings, so outputs share nothing."""
 
     def encode(self, x: Tensor, y: Tensor, classes: int) -> list[tuple[Tensor, Tensor]]:
         stream = (self.embed_x(x)[:, :, None] + self.embed_targets(y, classes)).transpose(1, 2).flatten(0, 1)

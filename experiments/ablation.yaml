@@ -1,0 +1,21 @@
+question: What is each part of the kernel PFN worth, beside the untrained network and a marginal-likelihood GP?
+small:
+  removed: [steps, steering, whitening, warp, propagation, reweighting]
+  short_run: {prior: scm, model: kernel, trainer.max_minutes: 5}
+  controls: [gp, catboost]
+  cases: {suite: stress, folds: 3}
+  parts: [synthetic, tables]
+  synthetic: {suite: prior, suite.datasets: 100}
+  tables: {suite: folder, folds: 3}
+smoke:
+  removed: [warp]
+  short_run: {trainer.max_steps: 1, trainer.validation_batches: 1, prior.rows: [20, 30]}
+  controls: [gp]
+  cases: {suite.rows: 30, suite.only: [many_levels, checkerboard], folds: 1}
+  parts: [tables]
+  tables: {suite: bundled, suite.only: [iris], folds: 1}
+paper:
+  short_run: {trainer.max_minutes: 240}
+  cases: {folds: 10}
+  synthetic: {suite.datasets: 1000}
+  tables: {folds: 10}

@@ -1,0 +1,28 @@
+question: How long do fitting, predicting, training and solving take, and how much memory do they need?
+small:
+  threads: 2
+  sizes:  # 0 classes is regression
+    - {rows: 1000, features: 20, classes: 2, methods: [kernel, tabpfn_small, catboost]}
+    - {rows: 10000, features: 20, classes: 2, methods: [kernel, catboost]}
+    - {rows: 10000, features: 100, classes: 2, methods: [kernel, catboost]}
+    - {rows: 10000, features: 100, classes: 0, methods: [kernel, catboost]}
+    - {rows: 10000, features: 500, classes: 10, methods: [kernel]}
+    - {rows: 20000, features: 20, classes: 0, methods: [kernel]}
+  training: {trainer.max_steps: 12, trainer.draws: 4, trainer.validations: 1, trainer.validation_batches: 1}
+  models:
+    kernel: {prior: scm, model: kernel}
+    tabpfn: {prior: scm_small, model: tabpfn}
+    transformer va: {prior: scm, model.attention: va}
+    transformer dva: {prior: scm}
+    transformer residual_dva: {prior: scm, model.attention: residual_dva}
+    cnn dva: {prior: scm, model: cnn}
+    rnn dva: {prior: scm, model: rnn}
+    lstm dva: {prior: scm, model: lstm}
+  scenarios: 5000
+smoke:
+  sizes: [{rows: 50, features: 6, classes: 2, methods: [kernel]}]
+  training: {trainer.max_steps: 1, trainer.draws: 1, prior.rows: [20, 30]}
+  scenarios: 10
+paper:
+  threads: 8
+  training: {trainer.max_steps: 500}

@@ -1,0 +1,43 @@
+"""What made a result: versions, hardware and commit."""
+
+import json
+import os
+import platform
+import subprocess
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+PACKAGES = {
+    *("pfnbench", "torch", "lightning", "hydra-core", "gpytorch", "numpy", "pandas", "scipy", "scikit-learn"),
+    *("xgboost", "xgboost-cpu", "catboost", "lightgbm", "pandapower", "openml", "tabpfn", "tabicl"),
+}
+
+
+def _commit() -> str | None:
+    """Of the checkout that holds this package, or else the one it was installed from."""
+    checkout = Path(__file__).parents[2]
+    if (checkout / ".git").exists():
+        command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=12"]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
+    source = json.loads(metadata.distribution("pfnbench").read_text("direct_url.json") or "{}")
+    return source.get("vcs_info", {}).get("commit_id")
+
+
+def _processor() -> str:
+    details = Path("/proc/cpuinfo")
+    names = [line for line in details.read_text().splitlines() if "model name" in line] if details.exists() else []
+    return names[0].partition(":")[2].strip() if names else platform.processor()
+
+
+def provenance() -> dict[str, Any]:
+    import torch
+
+    installed = {package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()}
+    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    return {
+        "commit": _commit(),
+        "hardware": {"processor": _processor(), "cores": os.cpu_count(), "gpus": gpus, "system": platform.system()},
+        "versions": {"python": platform.python_version()}
+        | {name: installed[name] for name in sorted(PACKAGES & set(installed))},
+    }

@@ -1,0 +1,124 @@
+"""What the study runs, and its tables."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+
+from pfnbench.report.document import Section, Table
+from pfnbench.report.statistics import half_width
+from pfnbench.studies import powerflow
+from pfnbench.studies.dva import pictures
+from pfnbench.studies.dva.claims import DVA, claims_table
+from pfnbench.studies.dva.runs import Scored, Variant, train_and_score
+from pfnbench.studies.runner import Study, labelled
+
+RULES = ("va", "dva", "residual_dva")
+COLUMNS = {
+    "nll": "NLL",
+    "kl": "KL",
+    "mse": "MSE",
+    "coverage": "90% coverage",
+    "weights": "weights",
+    "train_s": "train s",
+    "seconds": "fit + predict s",
+}
+
+
+def scores_table(study: Study, scored: Scored) -> pd.DataFrame:
+    by_seed = (
+        scored.cells.groupby(["dimensions", "variant", "seed"])[list(COLUMNS)].mean().groupby(["dimensions", "variant"])
+    )
+    table = by_seed.mean().rename(columns=COLUMNS)
+    table.insert(2, "KL ±", by_seed["kl"].agg(half_width))
+    table.insert(
+        4, "MSE / exact GP's", table["MSE"].div(table["MSE"].xs("exact_gp", level="variant"), level="dimensions")
+    )
+    table.insert(
+        1,
+        "slides' NLL",
+        [study.settings.slides_nll.get(f"d{width}", {}).get(label, np.nan) for width, label in table.index],
+    )
+    return table.dropna(axis=1, how="all").sort_values(["dimensions", "KL"])
+
+
+def _section(study: Study, name: str, title: str, scored: Scored) -> Section:
+    caption = (
+        "Means over fresh functions; ± is a 95% interval over seeds. The slides' prior is unknown, and differs at 5D."
+    )
+    return Section(
+        title, [Table(name, caption, scores_table(study, scored), True), pictures.validation_curves(scored, name)]
+    )
+
+
+def residual(study: Study) -> list[Section]:
+    variants = [Variant(width, "transformer", "residual_dva", "rbf") for width in study.settings.residual]
+    scored = train_and_score(study, "residual", variants, study.settings.seeds)
+    return [_section(study, "residual", "Residual DVA with the rbf similarity", scored)]
+
+
+def priors(study: Study) -> list[Section]:
+    settings = study.settings
+    runs = {
+        name: study.train(
+            f"priors/{name}", {"prior": name, "trainer.max_minutes": settings.minutes.grid}, settings.across_priors
+        )
+        for name in settings.prior_names
+    }
+    suite = {"suite": "prior", "suite.datasets": settings.datasets}
+    losses = {
+        f"on {name}": study.evaluate(f"prior_{name}", [*labelled(runs), "mean"], suite, {"prior@suite.prior": name})
+        .groupby("entry")["nll"]
+        .mean()
+        for name in runs
+    }
+    table = pd.DataFrame(losses).rename_axis("trained on")
+    return [
+        Section(
+            "The prior is the inductive bias",
+            [Table("priors", "NLL of a model from each prior, on each prior.", table, True)],
+        )
+    ]
+
+
+def variants(study: Study) -> list[Section]:
+    settings = study.settings
+    listed = [Variant(*parts) for parts in itertools.product(settings.dimensions, settings.backbones, RULES)]
+    listed += [Variant(width, "transformer", rule, "linear") for width in settings.linear for rule in RULES]
+    listed += [Variant(width, "transformer", rule) for width in settings.wide for rule in RULES]
+    grid = train_and_score(study, "grid", listed, settings.seeds)
+    listed = [Variant(width, "transformer", rule) for width in settings.deciding for rule in RULES]
+    deciding = train_and_score(study, "deciding", listed, settings.deciding_seeds)
+    pairs = pictures.attention_by_distance(study, deciding)
+
+    runs = {
+        f"{DVA}/{seed}": study.train(f"powerflow/{seed}", settings.powerflow_model, {"seed": seed})
+        for seed in settings.deciding_seeds
+    }
+    power = powerflow.score(
+        study, "powerflow", runs, ["per_bus", "least_squares", "mean"], settings.powerflow_scenarios
+    )
+    claims = claims_table(settings, grid.cells, deciding.cells, pairs, power, powerflow.PER_BUS)
+    caption = "Intervals are 95%. The thresholds are our reading of the slides, and the backbones' wiring is ours."
+    views = [
+        pictures.attention_figure(pairs),
+        pictures.posterior_bands(study, grid),
+        pictures.context_sizes(study, deciding),
+    ]
+    return [
+        Section(
+            "The seven claims",
+            [
+                Table("claims", caption, claims, True),
+                Table("powerflow", "Power flow, errors in p.u.", powerflow.error_table(power)),
+            ],
+        ),
+        _section(study, "deciding", "The deciding comparison", deciding),
+        _section(study, "grid", "Every variant", grid),
+        Section("What the models do", views),
+    ]
+
+
+def run(study: Study) -> list[Section]:
+    parts = {part.__name__: part for part in (variants, residual, priors)}
+    return [section for name in study.settings.parts for section in parts[name](study)]

@@ -1,0 +1,101 @@
+"""Time and memory. Run it on an idle machine."""
+
+import resource
+import sys
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.datasets import make_classification, make_friedman1
+from threadpoolctl import threadpool_limits
+
+from pfnbench.harness.methods import resolve_methods
+from pfnbench.models.storage import read_record
+from pfnbench.priors import generator_for
+from pfnbench.report.document import Section, Table
+from pfnbench.runs.config import CONF, build, compose_config
+from pfnbench.runs.worker import Worker
+from pfnbench.studies.runner import Study
+from pfnbench.tasks import Task
+from pfnbench.tasks.powerflow import ieee33, reference_voltages
+
+
+def timed(function: Any, *arguments: Any) -> float:
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
+
+
+def measure_fit(method: Any, rows: int, features: int, classes: int, threads: int) -> dict[str, float]:
+    """Runs in a fresh process, so that its peak memory is this table's. Predicts a tenth as many rows as it fits."""
+    total = rows + rows // 10
+    if classes:
+        x, y = make_classification(total, features, n_informative=features // 2, n_classes=classes, random_state=0)
+    else:
+        x, y = make_friedman1(total, features, noise=1, random_state=0)
+    frame = pd.DataFrame(x)
+    estimator = method.build(Task("speed", "classification" if classes else "regression", frame, y, []), 0, threads)
+    threadpool_limits(threads)
+    torch.set_num_threads(threads)
+    seconds = {
+        "fit s": timed(estimator.fit, frame[:rows], y[:rows]),
+        "predict s": timed(estimator.predict, frame[rows:]),
+        "one more query s": timed(estimator.predict, frame[-1:]),
+    }
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seconds | {"peak GB": peak / 1e9}
+
+
+def size_table(study: Study) -> pd.DataFrame:
+    rows, worker = [], Worker()
+    for size in study.settings.sizes:
+        config = compose_config("evaluate") | {"methods": list(size.methods)}
+        for name, method in resolve_methods(config, [CONF]).items():
+            shape = {"rows": size.rows, "features": size.features, "classes": size.classes}
+            rows.append(
+                shape
+                | {"method": name}
+                | worker.call(measure_fit, method, *shape.values(), study.settings.threads, seconds=7200)
+            )
+            worker.stop()
+    return pd.DataFrame(rows)
+
+
+def throughput_table(study: Study) -> pd.DataFrame:
+    rows = {}
+    for name, settings in study.settings.models.items():
+        record = read_record(study.train(name.replace(" ", "_"), settings) / "model.safetensors")
+        training, prior = record["training"], build(compose_config("train", [f"prior={settings['prior']}"])["prior"])
+        draws = training["steps"] * record["config"]["trainer"]["draws"]
+        with threadpool_limits(1):
+            sampling = sum(timed(prior.sample, generator_for("speed", draw)) for draw in range(draws))
+        rate, share = training["tables"] / training["seconds"], sampling / training["seconds"]
+        rows[name] = {
+            "prior": settings["prior"],
+            "weights": training["weights"],
+            "tables a second": rate,
+            "share spent sampling": share,
+        }
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("model")
+
+
+def solver_table(scenarios: int) -> pd.DataFrame:
+    feeder = ieee33()
+    loads, few = feeder.sample_loads(30, scenarios, np.random.default_rng(0)), max(2, scenarios // 200)
+    reference_voltages(loads[:1])
+    rates = {
+        "batched": scenarios / timed(feeder.voltages, loads),
+        "pandapower": few / timed(reference_voltages, loads[:few]),
+    }
+    return pd.Series(rates).rename_axis("solver").to_frame("scenarios a second")
+
+
+def run(study: Study) -> list[Section]:
+    caption = f"Synthetic numeric tables, on {study.settings.threads} threads. Memory is the whole process's."
+    return [
+        Section("Fit and predict", [Table("sizes", caption, size_table(study), True)]),
+        Section("Training", [Table("throughput", "On one thread.", throughput_table(study), True)]),
+        Section("Power flow", [Table("solver", "Loads within ±30%.", solver_table(study.settings.scenarios), True)]),
+    ]
