@@ -1,5 +1,5 @@
 _target_: pfnbench.priors.scm.SCMPrior
-rows: [50, 800]
+rows: [50, 1000]
 features: [2, 100]
 sizes: log_uniform  # or paper: uniform rows, Beta(0.95, 8) features
 max_cells: 16000

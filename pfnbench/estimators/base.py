@@ -85,6 +85,8 @@ class PFNEstimator(BaseEstimator):
         vars(self).pop("context_", None)
         X = self._check_table(X, reset=True)
         check_consistent_length(X, y)
+        if len(y) < 2:
+            raise ValueError("The table has 1 sample; a prediction with any spread needs at least two.")
         network = copy.deepcopy(self.model).eval() if isinstance(self.model, PFN) else load_model(self.model)
         if reason := refusal(network, "classification" if classes else "regression", *X.shape, classes):
             raise ValueError(reason)

@@ -24,6 +24,8 @@ class PFNClassifier(ClassifierMixin, PFNEstimator):
             y = pd.Series(y).infer_objects().to_numpy()
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y holds only one class, {self.classes_.tolist()}; classification needs at least two.")
         self._condition(X, labels, len(self.classes_))
         return self
 

@@ -37,6 +37,9 @@ class Scaler:
         low, high = values.nanquantile(values.new_tensor([0.04, 0.96]), dim=-2, keepdim=True, interpolation="nearest")
         return cls.standard(torch.where(high > low, values.clamp(low, high), values))
 
+    def __getitem__(self, columns: Tensor) -> "Scaler":
+        return Scaler(self.shift[..., columns], self.scale[..., columns])
+
     def __call__(self, values: Tensor) -> Tensor:
         return (values.double() - self.shift) / self.scale
 

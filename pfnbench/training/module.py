@@ -31,6 +31,7 @@ class Recipe:
     decay: str
     clip: float
     point_weight: float
+    regression_weight: float
 
     def __post_init__(self) -> None:
         if self.name not in OPTIMIZERS or self.decay not in ("cosine", "linear"):
@@ -90,7 +91,9 @@ class PFNModule(LightningModule):
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.recipe.rate(self.progress)
         losses = [
-            training_loss(self.model(draw.context, draw.x_query), draw, self.recipe.point_weight) for draw in draws
+            training_loss(self.model(draw.context, draw.x_query), draw, self.recipe.point_weight)
+            * (1 if draw.context.classes else self.recipe.regression_weight)
+            for draw in draws
         ]
         loss = torch.stack(losses).mean()
         self.log("train/loss", loss, batch_size=1)

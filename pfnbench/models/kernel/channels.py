@@ -8,7 +8,8 @@ from torch import Tensor
 
 from pfnbench.models.scaling import Scaler, soft_clip
 
-MAX_STEP_CHANNELS = 1600
+MAX_STEPS = 28
+MAX_STEP_CHANNELS = 1200
 MAX_LEVEL_CHANNELS = 1500
 
 
@@ -70,7 +71,7 @@ class Layout:
 class Channels:
     """Maps rows [rows, columns] to centred channels [rows, channels], ordered by `Kind`."""
 
-    def __init__(self, x: Tensor, categorical: Tensor, steps: int, dtype: torch.dtype) -> None:
+    def __init__(self, x: Tensor, categorical: Tensor, dtype: torch.dtype) -> None:
         self.dtype = dtype
         low, high = x.nan_to_num(torch.inf).amin(0), x.nan_to_num(-torch.inf).amax(0)
         many_valued = ((x > low) & (x < high)).any(0)
@@ -84,13 +85,12 @@ class Channels:
         self.pair_codes = torch.stack([low, high]).masked_fill(~categorical | nominal, torch.nan)[:, self.numeric]
 
         numbers = x[:, self.numeric]
-        # An unused last column keeps the statistics defined for a table without numbers.
-        padded = torch.nn.functional.pad(numbers, (0, 1))
-        self.robust, self.plain = (
-            Scaler(*(part[:, :-1] for part in vars(fit(padded)).values())) for fit in (Scaler.robust, Scaler.standard)
-        )
+        self.robust, self.plain = Scaler.robust(x)[self.numeric], Scaler.standard(x)[self.numeric]
         z = soft_clip(self.robust(numbers), 5.0)
-        steps = max(3, min(steps, MAX_STEP_CHANNELS // max(1, len(self.graded))))
+        # More rows can support finer steps.
+        steps = max(
+            3, min(max(8, round(0.55 * len(x) ** 0.5)), MAX_STEPS, MAX_STEP_CHANNELS // max(1, len(self.graded)))
+        )
         knots, ranks, distinct = quantile_knots(z[:, self.graded], steps)
         self.step_source, step = (knots.diff() > 1e-9).nonzero().T
         self.step_start = knots[self.step_source, step].to(dtype)

@@ -11,7 +11,7 @@ from torch import Tensor
 from pfnbench.models.kernel.gram import ADDITIVE, ROUGH, SMOOTH, Kernel, Moments, Rows, factorise
 from pfnbench.models.kernel.targets import Targets
 
-SUMMARY_SIZE = 8
+SUMMARY_SIZE = 11
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,17 @@ def _distance_gradient(pair_weights: Tensor, channels: Tensor, squares: Tensor) 
     return 2 * ((channels * (pair_weights @ channels)).sum(0) - pair_weights.sum(1) @ squares)
 
 
+def _optimism(fresh: Tensor, errors: Tensor) -> list[Tensor]:
+    """How much better the newest rows look now than before the kernel had read them: a direct sign of overfitting."""
+    slack = 2 * errors.mean()
+    ratio = ((fresh.sum() + slack) / (errors[len(errors) - len(fresh) :].sum() + slack)).log()
+    return [(10 * ratio).asinh() * 2, (ratio * len(fresh) ** 0.5).asinh() * 2, ratio.new_tensor(len(fresh)).log1p()]
+
+
 @torch.no_grad()
-def weigh(kernel: Kernel, rows: Rows, targets: Targets) -> Evidence:
-    count, channels = len(rows), rows.channels
+def weigh(kernel: Kernel, rows: Rows, targets: Targets, fresh_errors: Tensor) -> Evidence:
+    """`fresh_errors` are the previous round's errors on the rows that are new in this one."""
+    count, channels, previous_warp = len(rows), rows.channels, targets.chosen
     parts = kernel.parts(rows, rows)
     extra_noise = targets.extra_noise[:count].to(channels)
     factor = factorise(parts.total, kernel.noise + extra_noise)
@@ -72,6 +80,7 @@ def weigh(kernel: Kernel, rows: Rows, targets: Targets) -> Evidence:
             (variance.log().mean() - kernel.noise.log()),
             variance.log().std(correction=0),
             (parts.copies[0].bincount() > 1).to(y.dtype).mean() * 4,
+            *_optimism(fresh_errors.to(error) if targets.chosen == previous_warp else error[:0], error),
         ]
     )
     return Evidence(

@@ -11,7 +11,7 @@ from torch.nn import functional
 from pfnbench.models.base import mlp
 from pfnbench.models.distributions import Classes, NormalMixture
 from pfnbench.models.kernel.gram import Moments
-from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets
+from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets, class_logits
 
 COMPONENTS = 3
 
@@ -52,9 +52,11 @@ class ClassHead(Head):
     """Shared across classes, so it takes any number of them."""
 
     def __init__(self, width: int) -> None:
-        super().__init__(width, row_inputs=8, query_inputs=19, outputs=2)
+        super().__init__(width, row_inputs=8, query_inputs=19, outputs=3)
 
-    def reweight(self, targets: ClassTargets, held_out: Moments, table: Tensor) -> tuple[Tensor, Tensor]:
+    def reweight(
+        self, targets: ClassTargets, held_out: Moments, table: Tensor, strength: float
+    ) -> tuple[Tensor, Tensor]:
         """Corrections to expectation propagation's readings: new targets, and a noise factor for each row."""
         score, label = held_out.score.asinh(), targets.one_hot
         own = (score * label).sum(1, keepdim=True)
@@ -63,7 +65,7 @@ class ClassHead(Head):
         variance = _relative_variance(held_out, held_out)
         rarity = targets.shares.log() / 3
         features = _features(label * 2 - 1, score, own, margin / 2, variance, error, rarity, label @ rarity[:, None])
-        shift, log_noise = self.row(self._with_table(features, table)).unbind(-1)
+        shift, log_noise = (strength * self.row(self._with_table(features, table))).unbind(-1)
         columns = targets.columns + shift * held_out.variance.sqrt()[:, None]
         return columns, (4 * torch.tanh((log_noise * label).sum(1) / 2)).exp()
 
@@ -71,8 +73,7 @@ class ClassHead(Head):
         self, targets: ClassTargets, query: Moments, held_out: Moments, distance: Tensor, table: Tensor
     ) -> Classes:
         label = targets.one_hot[-len(held_out.mean) :]
-        score, known_score = query.score.clamp(-8, 8), held_out.score.clamp(-8, 8)
-        logits, known_logits = (functional.logsigmoid(1.8 * side).log_softmax(1) for side in (score, known_score))
+        logits, known_logits = class_logits(query), class_logits(held_out)
         share, known = logits.exp(), known_logits.exp()
 
         # One Newton step for the temperature on the held-out predictions says whether they are too sure.
@@ -83,7 +84,7 @@ class ClassHead(Head):
         residuals, mistakes = weights @ (label - known), weights[2:] @ (label - known).square()
         features = _features(
             share * 2,
-            score / 2,
+            query.score.clamp(-8, 8) / 2,
             logits / 3,
             timidity,
             ((label - known).sum(0) / ((known * (1 - known)).sum(0) + 2)).asinh(),
@@ -97,8 +98,9 @@ class ClassHead(Head):
             *residuals * 4,
             *(mistakes + 0.003).log() / 3,
         )
-        shift, gain = self.query(self._with_table(features, table)).unbind(-1)
-        return Classes(logits * gain.mean(1, keepdim=True).clamp(max=2).exp() + 2 * shift)
+        shift, gain, trust = self.query(self._with_table(features, table)).unbind(-1)
+        gain = (gain + torch.sigmoid(2 * trust) * timidity / 3).mean(1, keepdim=True)
+        return Classes(logits * gain.clamp(max=2).exp() + 2 * shift)
 
 
 class RegressionHead(Head):
@@ -107,7 +109,9 @@ class RegressionHead(Head):
     def __init__(self, width: int) -> None:
         super().__init__(width, row_inputs=5, query_inputs=26, outputs=3 * COMPONENTS + 7)
 
-    def reweight(self, targets: RegressionTargets, held_out: Moments, table: Tensor) -> tuple[Tensor, Tensor]:
+    def reweight(
+        self, targets: RegressionTargets, held_out: Moments, table: Tensor, strength: float
+    ) -> tuple[Tensor, Tensor]:
         """Columns (warped y, plain y) and a noise factor for each row, which tames outliers."""
         residual = targets.columns - held_out.mean
         typical = residual.abs().mean() + 1e-4
@@ -115,7 +119,7 @@ class RegressionHead(Head):
         surprise = (surprise / (surprise.abs().mean() + 1e-6)).asinh()
         variance = _relative_variance(held_out, held_out)
         features = _features(surprise, surprise.abs(), held_out.mean.asinh(), variance, typical.log() / 2)
-        shift, log_noise = self.row(self._with_table(features, table)).unbind(-1)
+        shift, log_noise = (strength * self.row(self._with_table(features, table))).unbind(-1)
         columns = torch.cat([targets.columns + shift * typical, targets.y[:, None]], 1)
         return columns, (4 * torch.tanh(log_noise[:, 0])).exp()
 

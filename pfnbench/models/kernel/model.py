@@ -4,6 +4,8 @@ channels.py encodes the cells, refiner.py sets the kernel from the evidence of e
 last solve into a distribution. No gradient step is taken on the table.
 """
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -21,7 +23,10 @@ from pfnbench.models.registry import ARCHITECTURES
 from pfnbench.models.scaling import Scaler
 from pfnbench.priors.base import Context, Domain
 
-HELD_OUT_ROWS = 2000
+CHANNEL_PARTS = {"steps": Kind.STEP, "steering": Kind.STEERED, "whitening": Kind.WHITENED}
+REMOVABLE = (*CHANNEL_PARTS, "warp", "propagation", "reweighting")
+GROWTH = 0.8
+FEWEST_ROUND_ROWS = 150
 FLOAT64_ROWS = 1500
 
 
@@ -52,24 +57,18 @@ class Solved:
 
 @ARCHITECTURES.register("kernel")
 class KernelPFN(PFN):
-    """`without` removes parts for ablations: any of steps, steering, whitening, rough, warp, reweighting."""
+    """`without` removes any of `REMOVABLE`, for ablations."""
 
     max_features = 2_000
     max_classes = None
 
     def __init__(
-        self,
-        domain: Domain,
-        width: int = 64,
-        steps: int = 12,
-        rounds: int = 6,
-        refine_rows: int = 2000,
-        growth: float = 0.8,
-        without: tuple[str, ...] = (),
+        self, domain: Domain, width: int = 64, rounds: int = 8, refine_rows: int = 2000, without: Sequence[str] = ()
     ) -> None:
         super().__init__(domain)
-        self.steps, self.rounds, self.refine_rows, self.without = steps, rounds, refine_rows, without
-        self.growth = growth
+        if unknown := set(without) - set(REMOVABLE):
+            raise ValueError(f"The kernel PFN has no part {unknown.pop()!r}; choose from {', '.join(REMOVABLE)}.")
+        self.rounds, self.refine_rows, self.without = rounds, refine_rows, tuple(without)
         self.refiner = Refiner(width)
         self.class_head = ClassHead(width)
         self.regression_head = RegressionHead(width)
@@ -97,32 +96,27 @@ class KernelPFN(PFN):
         return Rescaled(NormalMixture(*parts), scaler.shift, scaler.scale)
 
     def _solve(self, x: Tensor, y: Tensor, categorical: Tensor, classes: int) -> Solved:
-        dtype = self.dtype
         # Ordered by content, any leading rows are a random sample that does not depend on the order given.
-        order = y.argsort(stable=True)
-        key = row_keys(x)
+        order, key = y.argsort(stable=True), row_keys(x)
         order = order[key[order].argsort(stable=True)]
-        x, y, key = x[order], y[order], key[order]
-        targets = ClassTargets(y.long(), classes, dtype) if classes else RegressionTargets(y.to(dtype))
-        if "warp" in self.without:
-            targets.choose = lambda p: None
-        channels = Channels(x, categorical, self.steps, dtype)
-        belief, steering, held_out = self._refine(channels, x, key, targets, categorical)
+        x, y, key, dtype = x[order], y[order], key[order], self.dtype
+        targets = (
+            ClassTargets(y.long(), classes, dtype)
+            if classes
+            else RegressionTargets(y.to(dtype), "warp" not in self.without)
+        )
+        channels, schedule = Channels(x, categorical, dtype), self._schedule(len(x))
+        belief, steering, held_out = self._refine(channels, x, key, targets, categorical, schedule)
 
         kernel, rows = self._kernel(belief, channels), Rows(channels(x, steering), key)
         head = self.class_head if classes else self.regression_head
-        columns, noise_factor = head.reweight(targets, held_out, belief.table)
-        if "reweighting" in self.without:
-            columns, noise_factor = (
-                targets.columns if classes else torch.cat([targets.columns, targets.y[:, None]], 1),
-                noise_factor * 0 + 1,
-            )
+        columns, noise_factor = head.reweight(targets, held_out, belief.table, float("reweighting" not in self.without))
         noise = (kernel.noise + targets.extra_noise) * noise_factor
         factor = factorise(kernel.to(torch.float32).lower_triangle(rows.to(torch.float32)), noise.float())
         coefficients = torch.cholesky_solve(columns.float(), factor).to(dtype)
 
         # The factor's last block gives the last rows' leave-one-out predictions without a full inverse.
-        last = slice(-HELD_OUT_ROWS, None)
+        last = slice(-schedule[-1], None)
         variance = torch.cholesky_inverse(factor[last, last]).diagonal().reciprocal().to(dtype)
         mean = columns[last] - coefficients[last] * variance[:, None]
         held_out = Moments(mean, (variance - noise[last]).relu() + kernel.noise)
@@ -131,21 +125,24 @@ class KernelPFN(PFN):
 
     def _kernel(self, belief: Belief, channels: Channels) -> Kernel:
         log_weights = belief.log_weights
-        for name, kind in (("steps", Kind.STEP), ("steering", Kind.STEERED), ("whitening", Kind.WHITENED)):
-            if name in self.without:
-                log_weights = log_weights.masked_fill((channels.layout.kind == kind)[:, None], -25)
+        for name in CHANNEL_PARTS.keys() & self.without:
+            log_weights = log_weights.masked_fill((channels.layout.kind == CHANNEL_PARTS[name])[:, None], -25)
         return Kernel.from_logs(log_weights, belief.log_scalars)
 
     def _schedule(self, rows: int) -> list[int]:
-        """How many rows each round reads. Training varies the rounds, so that the network learns to converge."""
-        rounds = int(torch.randint(max(1, self.rounds // 2), self.rounds + 1, ())) if self.training else self.rounds
-        return [
-            min(rows, max(200, round(min(rows, self.refine_rows) * self.growth**left)))
-            for left in reversed(range(rounds))
-        ]
+        """How many rows each round reads: a growing sample, since early rounds need only the broad picture.
+
+        Training varies the rounds, so that the network learns to converge, and at times reads only part of a table,
+        as it must on large ones.
+        """
+        rounds, most = self.rounds, min(rows, self.refine_rows)
+        if self.training:
+            rounds = int(torch.randint(min(3, rounds), rounds + 1, ()))
+            most = round(most * min(1.0, 0.3 + 2.5 * float(torch.rand(()))))
+        return [min(rows, max(FEWEST_ROUND_ROWS, round(most * GROWTH**left))) for left in reversed(range(rounds))]
 
     def _refine(
-        self, channels: Channels, x: Tensor, key: Tensor, targets: Targets, categorical: Tensor
+        self, channels: Channels, x: Tensor, key: Tensor, targets: Targets, categorical: Tensor, schedule: list[int]
     ) -> tuple[Belief, Tensor, Moments]:
         """The kernel's settings, the steering matrix, and every row's prediction from other rows."""
         numeric = len(channels.numeric)
@@ -157,18 +154,17 @@ class KernelPFN(PFN):
         jacobian = rows.channels.T @ z / len(z) * own_column
         jacobian[numeric : 2 * numeric] = channels.whitening
 
-        schedule = self._schedule(len(x))
-        for index, count in enumerate(schedule):
+        fresh_errors = x.new_zeros(0)
+        for index, (count, coming) in enumerate(itertools.pairwise([*schedule, len(x)])):
             with torch.no_grad():
                 kernel = self._kernel(belief, channels).to(torch.float32)
-            evidence = weigh(kernel, rows[:count], targets)
+            evidence = weigh(kernel, rows[:count], targets, fresh_errors)
             belief = self.refiner(belief, evidence, channels.layout.column, count)
-            last = index == len(schedule) - 1
-            if last or targets.classes:
-                held_out = self._held_out(kernel, rows if last else rows[: schedule[index + 1]], evidence, self.dtype)
-            if isinstance(targets, ClassTargets):
+            held_out = self._held_out(kernel, rows[:coming], evidence, self.dtype)
+            fresh_errors = targets.errors(held_out)[count:]
+            if isinstance(targets, ClassTargets) and "propagation" not in self.without:
                 targets.revise(held_out)
-            if not last and numeric and "steering" not in self.without:
+            if index < len(schedule) - 1 and numeric and "steering" not in self.without:
                 jacobian[:numeric] = steering
                 outer = gradient_outer_product(kernel, rows[:count], evidence, jacobian)
                 steering = matrix_power(outer / (outer.trace() + 1e-30), 0.5, ridge=1e-6)
@@ -191,4 +187,6 @@ class KernelPFN(PFN):
         parts = solved.kernel.parts(rows, solved.rows)
         query = Moments(*predict(solved.kernel, solved.factor, solved.coefficients, parts.total, rows))
         head = self.class_head if solved.targets.classes else self.regression_head
-        return head(solved.targets, query, solved.held_out, parts.rough_distance[:, -HELD_OUT_ROWS:], solved.table)
+        return head(
+            solved.targets, query, solved.held_out, parts.rough_distance[:, -len(solved.held_out.mean) :], solved.table
+        )

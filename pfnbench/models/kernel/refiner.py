@@ -108,7 +108,10 @@ class Refiner(nn.Module):
         table = self.table_start(torch.cat([(count > 0).to(state) @ state / used, state.new_tensor(facts)]))
 
         shift = self.first_weights(torch.cat([channel, (state + table)[column]], 1))
-        start = self.starting_weights[kind] - math.log(used) + 2 * shift
+        # However many steps a column has, together they start with the same weight.
+        steps = _sum_by_column((kind == Kind.STEP).to(place), column, columns)[column]
+        crowding = torch.where(kind == Kind.STEP, (steps + 1).log() - math.log(13), 0)[:, None]
+        start = self.starting_weights[kind] - math.log(used) - crowding + 2 * shift
         return Belief(channel, state, table, start, self.starting_scalars + self.first_scalars(table), start)
 
     def forward(self, belief: Belief, evidence: Evidence, column: Tensor, rows: int) -> Belief:

@@ -34,7 +34,7 @@ class RegressionTargets:
 
     classes = 0
 
-    def __init__(self, y: Tensor) -> None:
+    def __init__(self, y: Tensor, warped: bool = True) -> None:
         self.y, self.standardised, self.extra_noise = y, y[:, None], torch.zeros_like(y)
         low, high, median = y.min(), y.max(), y.median()
         margins = y.new_tensor([2.0, 0.6, 0.15, 0.03])
@@ -47,7 +47,7 @@ class RegressionTargets:
         self.means, self.stds = angles.mean(0), angles.std(0, correction=0).clamp(min=1e-6)
         self.candidates = (angles - self.means) / self.stds
         self.log_slopes = -(self.widths * self.stds).log() - 0.5 * scaled.square().log1p()
-        self.chosen = 0
+        self.chosen, self.warped = 0, warped
 
     def choose(self, precision: Tensor) -> None:
         """Take the warp with the highest marginal likelihood; a warp must earn its place over the identity."""
@@ -56,13 +56,14 @@ class RegressionTargets:
         misfit = (candidates * (precision @ candidates)).sum(0).clamp(min=1e-12)
         evidence = self.log_slopes[:rows].sum(0) - 0.5 * rows * misfit.log()
         evidence[0] += 3 + 0.01 * rows
-        self.chosen = int(evidence.argmax())
+        self.chosen = int(evidence.argmax()) if self.warped else 0
 
     def misfit(self, coefficients: Tensor) -> Tensor:
         """The best overall scale, which is profiled out: the kernel's weights are all relative."""
         return (coefficients * self.columns[: len(coefficients)].to(coefficients)).mean().clamp(min=1e-6)
 
     def errors(self, held_out: Moments) -> Tensor:
+        """Each leading row's squared error, under the current warp."""
         return (self.columns[: len(held_out.mean)] - held_out.mean).square()[:, 0]
 
     @property
@@ -75,12 +76,19 @@ class RegressionTargets:
         return Warp(*chosen, *self.columns.aminmax())
 
 
+def class_logits(moments: Moments) -> Tensor:
+    """Log probabilities: each class's chance of lying above zero, in a logistic approximation, normalised."""
+    return functional.logsigmoid(1.8 * moments.score.clamp(-8, 8)).log_softmax(1)
+
+
 class ClassTargets:
     """Labels as noisy readings of one latent function a class, refitted each round by expectation propagation.
 
     A label says only on which side of zero its function lies. So a row that the others already classify well becomes
     a vague reading, and the kernel is spent on the boundary. Classes share each row's variance, and so one solve.
     """
+
+    chosen = 0
 
     def __init__(self, labels: Tensor, classes: int, dtype: torch.dtype) -> None:
         self.classes = classes
@@ -110,8 +118,8 @@ class ClassTargets:
         return self.active_classes.to(coefficients)
 
     def errors(self, held_out: Moments) -> Tensor:
-        """Each leading row's Brier score."""
-        return (self.one_hot[: len(held_out.mean)] - torch.special.ndtr(held_out.score)).square().sum(1)
+        """Each leading row's log loss."""
+        return -(self.one_hot[: len(held_out.mean)] * class_logits(held_out)).sum(1)
 
 
 Targets = RegressionTargets | ClassTargets

@@ -46,6 +46,17 @@ def root(draws: Draws, group: Tensor, width: int) -> Tensor:
     return values
 
 
+def set_apart(draws: Draws, values: Tensor, cause: Tensor) -> Tensor:
+    """Give each of the one-hot cause's values its own centre and spread, and sometimes its own correlations."""
+    (rows, width), causes = values.shape, cause.shape[1]
+    if draws.chance(0.4):
+        loadings = (cause @ draws.normal(causes, 3 * width)).reshape(rows, 3, width)
+        values = values + draws.log_uniform(0.2, 1) * (draws.normal(rows, 3, 1) * loadings).sum(1)
+    spread = draws.normal(causes, width) * draws.uniform(0, 0.4) + draws.normal(causes, 1) * draws.uniform(0, 0.4)
+    shift = draws.normal(causes, width) * draws.unit(width).square() * draws.log_uniform(0.4, 3)
+    return values * (cause @ spread.exp()) + cause @ shift
+
+
 def discretise(draws: Draws, values: Tensor, share: float, nominal_share: float) -> Node:
     """Cut a share of the columns into ordered levels or unordered categories."""
     rows, width = values.shape
@@ -80,8 +91,6 @@ def propagate(draws: Draws, group: Tensor, features: int, cause: Tensor | None) 
         else:
             values = root(draws, group, width)
         if cause is not None and not made:
-            shift = draws.normal(cause.shape[1], width) * draws.unit(width).square() * draws.log_uniform(0.5, 3)
-            spread = (draws.normal(cause.shape[1], width) * draws.uniform(0, 0.5)).exp()
-            values = values * (cause @ spread) + cause @ shift
+            values = set_apart(draws, values, cause)
         made.append(discretise(draws, standardise(values), share, nominal_share))
     return Node(*(torch.cat(parts, -1) for parts in zip(*(vars(node).values() for node in made), strict=True)))

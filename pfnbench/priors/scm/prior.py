@@ -21,11 +21,11 @@ MIN_POPULATION = 64
 class SCMPrior:
     """Probabilities are per table. `tables` share one size, kind and number of classes."""
 
-    rows: Sequence[int] = (40, 1000)
+    rows: Sequence[int] = (50, 1000)
     features: Sequence[int] = (2, 100)
     sizes: Literal["log_uniform", "paper"] = "log_uniform"
-    max_cells: int = 12_000
-    queries: int = 128
+    max_cells: int = 16_000
+    queries: int = 192
     tables: int = 1
     max_classes: int = 10
     classification: float = 0.5
@@ -114,7 +114,7 @@ class SCMPrior:
                 )
             y = targets.class_labels(draws, score, classes) if classes else targets.regression_target(draws, score)
         if classes:
-            y = draws.permutation(classes)[y]
+            y = draws.permutation(classes)[targets.mislabel(draws, y) if draws.chance(0.15) else y]
 
         x, categorical = graph.reading[:, picked], graph.categorical[picked]
         x, categorical = recording.add_irrelevant(draws, x, categorical, irrelevant)

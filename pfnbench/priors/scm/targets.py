@@ -52,7 +52,10 @@ def class_labels(draws: Draws, score: Tensor, classes: int) -> Tensor:
             sizes = (draws.normal(classes) * draws.uniform(0, 1)).softmax(0)
             shares = sizes.cumsum(0)[:-1].clamp(max=1)
         labels = torch.bucketize(score[:, 0].contiguous(), score[:, 0].quantile(shares))
-    if draws.chance(0.1):
-        flipped = draws.unit(len(labels)) < draws.log_uniform(0.005, 0.15)
-        labels = torch.where(flipped, labels[draws.permutation(len(labels))], labels)
     return labels
+
+
+def mislabel(draws: Draws, labels: Tensor) -> Tensor:
+    """Some rows take another row's label."""
+    wrong = draws.unit(len(labels)) < draws.log_uniform(0.005, 0.2)
+    return torch.where(wrong, labels[draws.permutation(len(labels))], labels)
