@@ -1,5 +1,7 @@
 """The preprocessing that a careful user gives each family, fitted on training rows only."""
 
+import itertools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +19,15 @@ LARGEST = 1e30
 
 
 class NativeCategories(TableEncoder):
-    """A frame with plain column names, centred numbers, and categories that have a level for the unknown."""
+    """A frame with plain column names, centred numbers, and categories with one level for the missing, the unseen
+    and those seen only once, such as ids."""
 
     def fit(self, X: Any, y: Any = None) -> "NativeCategories":
         super().fit(X)
+        for place in np.flatnonzero(self.categorical_):
+            column = self.columns_[place]
+            counts = pd.Series(column.encode(pd.DataFrame(X).iloc[:, place])).value_counts().sort_index()
+            self.columns_[place] = replace(column, categories=tuple(itertools.compress(column.categories, counts > 1)))
         codes = pd.DataFrame(super().transform(X))
         # Trees ignore shifts and scales, but float32 does not.
         self.centre_ = codes.median().fillna(0).to_numpy()

@@ -18,6 +18,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from pfnbench.runs.config import CONF, compose_config, plain
+from pfnbench.runs.tracking import check_logger
 
 # Values that are paths or column names, which Hydra's grammar would reject or reinterpret.
 VERBATIM = ("out", "data", "scheduler", "suite.path", "suite.target", "suite.mirror", "suite.cache", "suite.decimal")
@@ -67,6 +68,7 @@ def _check_sweep(overrides: list[str], folders: list[str]) -> None:
 
 def _job(command: str, settings: DictConfig, folders: list[str]) -> None:
     runtime, config = HydraConfig.get(), plain(settings)
+    check_logger(config["logger"])
     swept = runtime.mode == RunMode.MULTIRUN
     out = Path(config["out"]) / str(runtime.job.num) if swept else Path(config["out"])
     if command == "train":
@@ -113,6 +115,7 @@ def run_with_hydra(command: str, arguments: list[str]) -> None:
 
     entry: Any = hydra.main(str(CONF), command, version_base="1.3")(job)
     try:
+        OverridesParser.create().parse_overrides(overrides)
         if command == "train" and {"-m", "--multirun"} & set(flags):
             _check_sweep(overrides, folders)
         with patch.object(sys, "argv", [sys.argv[0], *flags, *overrides]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pfnbench.baselines import Method
+from pfnbench.runs.config import check_counts
 from pfnbench.tasks import Task
 from pfnbench.tasks.perturbations import PERTURBATIONS, check_level
 
@@ -62,9 +63,7 @@ def _listed(value: Any) -> list:
 
 
 def check_settings(config: dict[str, Any]) -> None:
-    for name in ("folds", "splits", "threads", "workers", "candidates"):
-        if config[name] is not None and not (isinstance(config[name], int) and config[name] >= 1 + (name == "splits")):
-            raise ValueError(f"{name} must be a whole number, at least {1 + (name == 'splits')}; got {config[name]!r}.")
+    check_counts(config, {"folds": 1, "splits": 2, "threads": 1, "workers": 1, "candidates": 1, "seed": 0})
     budgets = _listed(config["budgets"])
     if not budgets or not all(isinstance(budget, int | float) and budget >= 0 for budget in budgets):
         raise ValueError(f"budgets are seconds, 0 or more, as in budgets=[0,30]; got {config['budgets']!r}.")

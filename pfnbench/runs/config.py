@@ -52,3 +52,10 @@ def import_plugins(modules: Sequence[str]) -> None:
             importlib.import_module(module)
         except ModuleNotFoundError as error:
             raise ValueError(f"The plugin {module!r} could not be imported: {error}.") from None
+
+
+def check_counts(settings: dict[str, Any], least: dict[str, int], prefix: str = "") -> None:
+    """Each named setting is null, or a whole number no smaller than its entry in `least`."""
+    for name, smallest in least.items():
+        if settings[name] is not None and not (isinstance(settings[name], int) and settings[name] >= smallest):
+            raise ValueError(f"{prefix}{name} must be a whole number, at least {smallest}; got {settings[name]!r}.")

@@ -7,6 +7,11 @@ from pathlib import Path
 from typing import Any
 
 
+def check_logger(logger: Mapping[str, Any]) -> None:
+    if logger["name"] == "wandb" and logger["mode"] not in ("offline", "online"):
+        raise ValueError(f"logger.mode is offline or online; got {logger['mode']!r}.")
+
+
 @contextmanager
 def wandb_run(
     logger: Mapping[str, Any], out: Path, job_type: str, config: Mapping[str, Any], group: str
@@ -15,8 +20,6 @@ def wandb_run(
     if logger["name"] != "wandb":
         yield None
         return
-    if logger["mode"] not in ("offline", "online"):
-        raise ValueError(f"logger.mode is offline or online; got {logger['mode']!r}.")
     folder = out.resolve()
     defaults = {f"WANDB_{name}_DIR": str(folder / "wandb" / name.lower()) for name in ("CACHE", "DATA", "ARTIFACT")}
     # The client reads these on import and on start-up, before `init` sees its arguments.

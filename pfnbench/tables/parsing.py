@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-MISSING = {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat"}
-SPREADSHEET_ERRORS = {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+MISSING = {"", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat"}
+# Missing among numbers, but a fair name for a category.
+NO_NUMBER = {"-", "--", "–", "—", ".", "none", "missing", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 TRUTH = {"true": 1.0, "false": 0.0}
 DECORATION = re.compile(
     r"^'|[$€£¥₹%]|^(?:USD|EUR|GBP|CHF)|(?:USD|EUR|GBP|CHF)$|(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))"
@@ -37,7 +38,7 @@ def clean(column: pd.Series) -> pd.Series:
     """Stripped strings, with None for every way of writing a missing value."""
     codes, values = pd.factorize(column.astype(object).where(column.notna()).map(str, na_action="ignore"))
     stripped = [value.strip() for value in values]
-    kept = [None if value.lower() in MISSING or value.lower() in SPREADSHEET_ERRORS else value for value in stripped]
+    kept = [None if value.lower() in MISSING else value for value in stripped]
     return pd.Series(np.array([*kept, None], dtype=object)[codes], column.index, object, column.name)
 
 
@@ -66,7 +67,7 @@ def decimal_mark(column: pd.Series) -> str | None:
 
 def to_numbers(column: pd.Series, decimal: str | None, required: bool = False) -> pd.Series | None:
     """A clean column as floats, or None if it holds text. Stray text among numbers is an error, never a category."""
-    values = column.dropna().unique()
+    values = [value for value in column.dropna().unique() if value.lower() not in NO_NUMBER]
     decimal = decimal_mark(column) or decimal
     numbers = {value: number(value, decimal or ".") for value in values}
     stray = [value for value, parsed in numbers.items() if parsed is None]

@@ -47,12 +47,10 @@ def _split_header(records: dict[int, list[str]], width: int) -> tuple[list[str],
     """The header is the first row that is about as full as the data; above it lie titles."""
     filled = {line: sum(bool(cell.strip()) for cell in row) for line, row in records.items()}
     enough = min(2, width) if max(filled.values()) < 6 else max(filled.values()) * 2 // 3
-    first = next((line for line, row in records.items() if filled[line] >= enough and len(row) >= width - 1), None)
+    first = next((line for line, row in records.items() if filled[line] >= enough and len(row) >= width), None)
     if first is None:
         raise ValueError("no header row was found.")
     header = [name.strip() for name in records[first]]
-    # R leaves the row names' column out of the header.
-    header = [""] * (width - len(header)) + header
     rows = {line: row for line, row in records.items() if line > first and (filled[line] or width == 1)}
     for line, row in rows.items():
         if len(row) < width or any(cell.strip() for cell in row[len(header) :]):

@@ -18,7 +18,7 @@ from lightning.pytorch.loggers import CSVLogger, WandbLogger
 from pfnbench.models.storage import FILE_NAME, build_model, serialise_model
 from pfnbench.priors import Prior
 from pfnbench.priors.base import derive_seed
-from pfnbench.runs.config import build, import_plugins
+from pfnbench.runs.config import build, check_counts, import_plugins
 from pfnbench.runs.folder import differences, exclusive, write_atomically, write_json
 from pfnbench.runs.provenance import provenance
 from pfnbench.runs.tracking import wandb_run
@@ -35,6 +35,8 @@ def prepare(config: dict[str, Any]) -> tuple[Prior, PFNModule]:
     """Builds everything, so a bad setting fails here, before any long work."""
     import_plugins(config["plugins"])
     prior, trainer = build(config["prior"]), config["trainer"]
+    counts = dict.fromkeys(("draws", "validation_batches", "validations", "devices", "nodes", "threads"), 1)
+    check_counts(trainer, counts | {"workers": 0, "max_steps": 0}, "trainer.")
     torch.manual_seed(derive_seed("weights", config["seed"]))
     try:
         model = build_model(config["model"], prior.domain)

@@ -17,6 +17,7 @@ from pfnbench.models.kernel.channels import Channels, Kind, matrix_power
 from pfnbench.models.kernel.evidence import Evidence, gradient_outer_product, weigh
 from pfnbench.models.kernel.gram import BLOCK_ROWS, Kernel, Moments, Rows, factorise, predict
 from pfnbench.models.kernel.heads import ClassHead, RegressionHead
+from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.refiner import Belief, Refiner
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets, Targets
 from pfnbench.models.registry import ARCHITECTURES
@@ -51,7 +52,7 @@ class Solved:
     kernel: Kernel
     factor: Tensor
     coefficients: Tensor
-    held_out: Moments
+    left_out: list[Moments]  # alone; then, if there are copies, with them
     table: Tensor
 
 
@@ -115,13 +116,17 @@ class KernelPFN(PFN):
         factor = factorise(kernel.to(torch.float32).lower_triangle(rows.to(torch.float32)), noise.float())
         coefficients = torch.cholesky_solve(columns.float(), factor).to(dtype)
 
-        # The factor's last block gives the last rows' leave-one-out predictions without a full inverse.
+        # A query that copies a context row is judged by rows left out alone; a new one, by rows left out with their
+        # copies, which would otherwise make it look far too easy.
         last = slice(-schedule[-1], None)
-        variance = torch.cholesky_inverse(factor[last, last]).diagonal().reciprocal().to(dtype)
-        mean = columns[last] - coefficients[last] * variance[:, None]
-        held_out = Moments(mean, (variance - noise[last]).relu() + kernel.noise)
+        copies = key[last].unique_consecutive(return_inverse=True)[1]
+        groupings = [torch.arange(len(copies), device=x.device), *([copies] if copies[-1] < len(copies) - 1 else [])]
+        latent = (
+            leave_out(factor[last, last], coefficients[last], columns[last], noise[last], group) for group in groupings
+        )
+        left_out = [Moments(moments.mean, moments.variance + kernel.noise) for moments in latent]
         factor = factor.to(dtype) if len(x) <= FLOAT64_ROWS else factor
-        return Solved(channels, steering, rows, targets, kernel, factor, coefficients, held_out, belief.table)
+        return Solved(channels, steering, rows, targets, kernel, factor, coefficients, left_out, belief.table)
 
     def _kernel(self, belief: Belief, channels: Channels) -> Kernel:
         log_weights = belief.log_weights
@@ -187,6 +192,8 @@ class KernelPFN(PFN):
         parts = solved.kernel.parts(rows, solved.rows)
         query = Moments(*predict(solved.kernel, solved.factor, solved.coefficients, parts.total, rows))
         head = self.class_head if solved.targets.classes else self.regression_head
-        return head(
-            solved.targets, query, solved.held_out, parts.rough_distance[:, -len(solved.held_out.mean) :], solved.table
-        )
+        distance = parts.rough_distance[:, -len(solved.left_out[0].mean) :]
+        answers = [head(solved.targets, query, left_out, distance, solved.table) for left_out in solved.left_out]
+        known = torch.isin(rows.key, solved.rows.key)[:, None]
+        choices = zip(vars(answers[0]).values(), vars(answers[-1]).values(), strict=True)
+        return type(answers[0])(*(torch.where(known, alone, with_copies) for alone, with_copies in choices))

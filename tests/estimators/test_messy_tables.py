@@ -1,0 +1,148 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score
+from support import houses
+
+from pfnbench import PFNClassifier, PFNRegressor
+from pfnbench.models import KernelPFN
+
+X, Y = houses()
+NEW_X, NEW_Y = houses(200, seed=1)
+
+
+def predict(x=X, y=Y, new=NEW_X):
+    return PFNRegressor().fit(x, y).predict(new)
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return predict()
+
+
+@pytest.mark.parametrize("value", [1.0, np.nan, "same"])
+def test_when_nothing_informs_the_answer_is_the_contexts_mean(value):
+    blank = pd.DataFrame({"a": [value] * len(Y), "b": np.nan})
+    assert predict(blank, Y, blank[:1])[0] == pytest.approx(Y.mean(), abs=0.05 * Y.std())
+    assert PFNClassifier().fit(blank, Y.rank() > 90).predict_proba(blank[:1])[0, 1] == pytest.approx(0.25, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        lambda rows: 7,
+        lambda rows: [1.0] + [np.nan] * (rows - 1),
+        np.arange,
+        lambda rows: [f"note {row} of {rows}" for row in range(rows)],
+        lambda rows: pd.date_range("2020", periods=rows, tz="Asia/Tokyo"),
+    ],
+)
+def test_a_useless_column_does_no_harm(extra):
+    assert r2_score(NEW_Y, predict(X.assign(extra=extra(len(X))), Y, NEW_X.assign(extra=extra(len(NEW_X))))) > 0.99
+
+
+def test_unknown_values(clean):
+    np.testing.assert_allclose(predict(X.assign(late=np.nan), Y, NEW_X.assign(late="text")), clean, atol=0.5)
+    np.testing.assert_array_equal(predict(new=NEW_X.assign(town="Oslo")), predict(new=NEW_X.assign(town=None)))
+
+
+@pytest.mark.parametrize(
+    "retyped",
+    [
+        NEW_X.convert_dtypes(),
+        NEW_X.convert_dtypes(dtype_backend="pyarrow"),
+        NEW_X.astype(object),
+        NEW_X.astype(str),
+        NEW_X.astype({"town": pd.CategoricalDtype(["Cork", "Ås", "Bree"]), "rooms": "category"}),
+    ],
+)
+def test_values_are_matched_by_value_whatever_their_dtype(clean, retyped):
+    np.testing.assert_allclose(predict(new=retyped), clean)
+
+
+def test_every_spelling_of_missing_is_the_same():
+    gaps = np.arange(len(X)) % 7 == 0
+    plain = X.assign(big=(X["area"] > 99) * 1.0).mask(pd.Series(gaps), axis=0)
+    nullable = plain.astype({"rooms": "Int64", "town": "string", "big": "boolean"})
+    mixed = plain.astype(object).mask(pd.Series(gaps), pd.NA, axis=0)
+    infinite = plain.fillna({"area": np.inf})
+    for frame in (nullable, mixed, infinite):
+        np.testing.assert_allclose(predict(frame, Y, frame), predict(plain, Y, plain))
+
+
+@pytest.mark.parametrize("form", [lambda dates: dates, lambda dates: dates.dt.date, lambda dates: dates.astype(str)])
+def test_dates_become_numbers(form):
+    def dated(frame):
+        return frame.assign(area=form(pd.Timestamp("2001") + pd.to_timedelta((frame["area"] * 10).round(), "D")))
+
+    assert r2_score(NEW_Y, predict(dated(X), Y, dated(NEW_X))) > 0.99
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(0, 1e12), (0, 1e-14), (1e9, 1e-3)])
+def test_units_do_not_matter(clean, shift, scale):
+    x, new = (frame.assign(area=frame["area"] * scale + shift) for frame in (X, NEW_X))
+    np.testing.assert_allclose((predict(x, Y * scale + shift, new) - shift) / scale, clean, atol=0.02 * Y.std())
+
+
+def test_a_constant_target_is_predicted():
+    np.testing.assert_allclose(predict(y=Y * 0 + 3), 3)
+
+
+def test_one_huge_cell_leaves_its_column_informative():
+    assert r2_score(NEW_Y, predict(X.assign(area=X["area"].mask(X.index == 0, 1e20)))) > 0.98
+
+
+@pytest.mark.parametrize("estimator", [PFNClassifier, PFNRegressor])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, None])
+def test_a_missing_target_is_an_error(estimator, bad):
+    with pytest.raises(ValueError):
+        estimator().fit(X[:4], [0, 1, 1, bad])
+
+
+def test_a_query_is_the_same_alone_and_among_many(clean, monkeypatch):
+    regressor, sizes, answer = PFNRegressor().fit(X[:30], Y[:30]), [], KernelPFN.answer
+    monkeypatch.setattr(KernelPFN, "answer", lambda self, state, x: sizes.append(x.shape[1]) or answer(self, state, x))
+    many = regressor.predict(pd.concat([NEW_X[::-1]] * 500))
+    assert sum(sizes) == 100_000
+    assert max(sizes) < 20_000
+    assert many[-1] == pytest.approx(regressor.predict(NEW_X[:1])[0], rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((20_001, 1), "limit of 20,000.*sample"), ((4, 2001), "limit of 2,000")]
+)
+def test_a_table_past_the_limit_is_refused(shape, message):
+    with pytest.raises(ValueError, match=message):
+        PFNRegressor().fit(np.zeros(shape), np.arange(shape[0]))
+
+
+def test_too_little_to_learn_from_is_an_error():
+    with pytest.raises(ValueError, match="1 sample"):
+        PFNRegressor().fit(X[:1], Y[:1])
+    with pytest.raises(ValueError, match="one class"):
+        PFNClassifier().fit(X, ["a"] * len(X))
+
+
+def test_every_row_twice_gives_no_overconfidence():
+    low, high = PFNRegressor().fit(pd.concat([X, X]), pd.concat([Y, Y])).predict_quantiles(NEW_X, [0.05, 0.95]).T
+    assert np.mean((low < NEW_Y) & (high > NEW_Y)) > 0.8
+
+
+@pytest.mark.parametrize("labels", [["z", "a"], [True, False], [7, -3]])
+def test_probabilities_follow_classes(labels):
+    classifier = PFNClassifier().fit(X, np.where(Y > 250, *labels))
+    assert classifier.classes_.tolist() == sorted(labels)
+    assert classifier.predict_proba(NEW_X[NEW_Y > 350])[:, 1].min() > 0.9
+
+
+def test_many_classes_and_a_class_of_one_row():
+    labels = np.r_[np.arange(200) % 24, 24]
+    x = np.c_[labels % 5, labels // 5] + np.random.default_rng(0).normal(0, 0.05, (201, 2))
+    assert PFNClassifier().fit(x, labels).score(x[:200] + 0.02, labels[:200]) > 0.95
+    with pytest.raises(ValueError, match="25 classes.*limit of 10"):
+        PFNClassifier("tabpfn_small").fit(x, labels)
+
+
+def test_columns_in_another_order_are_an_error():
+    with pytest.raises(ValueError, match="same order"):
+        predict(new=NEW_X.iloc[:, ::-1])

@@ -1,0 +1,130 @@
+import errno
+import subprocess
+
+import pandas as pd
+import psutil
+import pytest
+from support import COMMAND, TINY_RUN, Faulty, house_task, houses, refusal, run, wait_until
+
+from pfnbench.harness import store
+from pfnbench.harness.evaluate import evaluate
+from pfnbench.harness.executors import run_locally
+from pfnbench.harness.plan import CELL_KEY, Job
+from pfnbench.harness.store import read_scores
+from pfnbench.runs.config import compose_config
+
+pytestmark = pytest.mark.usefixtures("here")
+QUICK = "suite.only=[iris,diabetes] methods=[linear,mean] logger=csv workers=1"
+
+
+def job(method, budgets=(0,), timeout_s=60):
+    return Job(house_task(), 0, "m", method, budgets, 0, "none", 0, 0, 1, timeout_s)
+
+
+def scores(out, settings):
+    evaluate(compose_config("evaluate", settings.split()), out)
+    return read_scores([out])
+
+
+def results(frame):
+    return frame.set_index(CELL_KEY)[["status", "roc_auc", "rmse", "params"]].sort_index()
+
+
+def test_each_fault_costs_one_cell():
+    faults = [
+        job(Faulty("raise")),
+        job(Faulty("hang"), timeout_s=1),
+        job(Faulty("SIGSEGV")),
+        job(Faulty("SIGKILL")),
+        job(Faulty()),
+    ]
+    assert [cell["status"] for cell in run_locally(faults, 1)] == [
+        "error: RuntimeError: out of ideas",
+        "timeout: no result in 1 s",
+        "crashed: the process ended with code -11",
+        "crashed: the process ended with code -9",
+        "ok",
+    ]
+
+
+def test_a_budget_cuts_off_a_candidate_that_would_never_end():
+    short, long = run_locally([job(Faulty(tuned_fault="hang"), budgets=(1e-6, 3))], 1)
+    assert [(cell["status"], cell["candidates"], cell["params"]) for cell in (short, long)] == [
+        ("ok", 0, "{}"),
+        ("ok", 1, "{}"),
+    ]
+
+
+def test_the_harness_kl_equals_trainings(here):
+    run(f"train {TINY_RUN} prior.features=2 trainer.max_steps=3 out=a")
+    cells = scores(here / "b", "suite=gp suite.stream=validation suite.datasets=4 methods=[a,exact_gp] workers=1")
+    divergence, trained = cells.groupby("method")[["kl", "nll"]].mean(), pd.read_csv("a/curve.csv").iloc[-1]
+    assert divergence.loc["a"].tolist() == pytest.approx([trained["kl"], trained["nll"]], rel=1e-4)
+    assert divergence.loc["exact_gp", "kl"] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_killed_evaluation_carries_on_to_the_same_scores_and_opens_no_port(here):
+    settings = f"{QUICK} folds=4 candidates=3"
+    process = subprocess.Popen([*COMMAND, "evaluate", *settings.split(), "out=broken"])
+    wait_until(lambda: len(list(here.glob("broken/cells/*.json"))) >= 2)
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    assert not [connection for member in family for connection in member.net_connections("inet")]
+    process.kill()
+    process.wait()
+    kept = {path: path.stat().st_mtime_ns for path in here.glob("broken/cells/*.json")}
+    assert len(kept) < 16
+    pd.testing.assert_frame_equal(results(scores(here / "broken", settings)), results(scores(here / "whole", settings)))
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+
+
+def test_a_full_disk_keeps_finished_cells(here, monkeypatch):
+    write = store.write_json
+
+    def until_full(path, value):
+        if len(list(here.glob("a/cells/*.json"))) == 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, value)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "write_json", until_full)
+        assert "No space left" in refusal(f"evaluate {QUICK} folds=1 out=a")
+    assert len(read_scores([here / "a"])) == 2
+    assert len(scores(here / "a", f"{QUICK} folds=1")) == 4
+
+
+def test_other_data_weights_or_settings_never_give_a_stale_score(here):
+    x, y = houses()
+    x.assign(y=y).to_csv("t.csv", index=False)
+    run(f"train {TINY_RUN} prior.features=3 trainer.max_steps=1 out=model")
+    settings = "suite=file suite.path=t.csv suite.target=y methods=[model] folds=1 logger=csv"
+    before = scores(here / "a", settings)
+    assert "other data, folds, seed or threads" in refusal(f"evaluate {settings} seed=1 out=a")
+    (here / "model").rename("old")
+    run(f"train {TINY_RUN} prior.features=3 trainer.max_steps=2 out=model")
+    assert "other weights" in refusal(f"evaluate {settings} out=a")
+    x.assign(y=y + 1).to_csv("t.csv", index=False)
+    assert "other data" in refusal(f"evaluate {settings} methods=[mean] out=a")
+    pd.testing.assert_frame_equal(read_scores([here / "a"]), before)
+
+
+def test_a_dry_run_counts_and_runs_nothing(here, capsys):
+    run(f"evaluate {QUICK} folds=10 budgets=[0,30,360] threads=2 perturb.missing=[0.1] dry_run=true out=a")
+    assert "160 cells, 160 to run; 8.00 core-hours" in capsys.readouterr().err
+    assert not list(here.glob("a/*.*[!k]"))
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_scores(here):
+    from distributed import LocalCluster
+
+    run(f"train {TINY_RUN} prior.features=10 trainer.max_steps=1 out=model")
+    settings = f"{QUICK} methods=[linear,model] folds=4 candidates=3"
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": here / "scratch"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        process = subprocess.Popen(
+            [*COMMAND, "evaluate", *settings.split(), f"scheduler={cluster.scheduler_address}", "out=far"]
+        )
+        wait_until(lambda: list(here.glob("far/cells/*.json")))
+        psutil.Process(cluster.workers[0].pid).kill()
+        assert len(list(here.glob("far/cells/*.json"))) < 16
+        assert process.wait(200) == 0
+    pd.testing.assert_frame_equal(results(read_scores([here / "far"])), results(scores(here / "near", settings)))

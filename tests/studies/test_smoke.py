@@ -1,0 +1,45 @@
+import json
+
+import pandas as pd
+import pytest
+from support import run
+
+from pfnbench.cli.help import names_in
+from pfnbench.studies.dva.claims import Estimate, estimate
+from pfnbench.studies.runner import load_settings
+
+HEADLINE_TABLES = {
+    "ablation": "cases",
+    "dev": "head_to_head",
+    "dva": "claims",
+    "powerflow": "errors",
+    "robustness": "classification_robustness",
+    "speed": "sizes",
+    "tabular": "tuned_regression",
+    "variants": "tuned_classification",
+}
+
+
+@pytest.mark.parametrize("study", names_in("pfnbench.experiments"))
+def test_every_study_runs_at_smoke_scale(study, here):
+    run(f"reproduce {study} scale=smoke logger=csv 'evaluate=[\"workers=1\"]' out=a")
+    assert len(pd.read_csv(f"a/tables/{HEADLINE_TABLES[study]}.csv"))
+    assert json.loads((here / "a/study.json").read_text())["command"].startswith(
+        f"pfnbench reproduce {study} scale=smoke"
+    )
+    for path in here.glob("a/evaluations/*/scores.csv"):
+        assert (pd.read_csv(path)["status"] == "ok").all()
+    assert load_settings(study, "paper", {})[1].keys() == load_settings(study, "small", {})[1].keys()
+
+
+def test_a_verdict_needs_the_whole_interval():
+    assert [
+        Estimate(0.6, low, high, "seeds").within(low=0.5) for low, high in ((0.55, 0.7), (0.4, 0.7), (0.1, 0.4))
+    ] == [True, None, False]
+
+
+def test_an_estimate_takes_each_seed_against_the_shared_reference():
+    rows = [(0, "mean", 4.0), (0, "a", 1.0), (1, "a", 2.0), (2, "a", 3.0)]
+    cells = pd.DataFrame(rows, columns=["seed", "variant", "kl"]).assign(dataset="t", dimensions=5)
+    found = estimate(cells, 5, lambda kl: kl["a"] / kl["mean"])
+    assert (found.value, found.high) == pytest.approx((0.5, 0.5 + 4.303 * 0.25 / 3**0.5), abs=1e-3)

@@ -1,0 +1,192 @@
+"""The real client against a server on loopback."""
+
+import hashlib
+import re
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pandas as pd
+import pytest
+from support import SHARED, houses, run
+
+from pfnbench.runs.config import build, compose_config
+from pfnbench.tasks.openml_suites import PINNED_TASKS
+
+RECORDED = SHARED / "data" / "openml_recorded" / "classification"
+
+
+def xml(tag, *children):
+    return f'<oml:{tag} xmlns:oml="http://openml.org/openml">{"".join(map(str, children))}</oml:{tag}>'
+
+
+def tags(**values):
+    return "".join(f"<oml:{name}>{value}</oml:{name}>" for name, value in values.items())
+
+
+def responses(base, task, name, classify, claimed_rows=20):
+    columns = {
+        "row": "numeric",
+        "size": "numeric",
+        "zone": "{1,2}",
+        "leak": "numeric",
+        "y": "{no,yes}" if classify else "numeric",
+    }
+    rows = [f"{row},{row / 2},{row % 2 + 1},0,{['no', 'yes'][row > 9] if classify else row * 3}" for row in range(20)]
+    table = "\n".join(
+        ["@relation t", *(f"@attribute {column} {kind}" for column, kind in columns.items()), "@data", *rows]
+    )
+    header = [
+        "@relation s",
+        "@attribute type {TRAIN,TEST}",
+        *(f"@attribute {part} numeric" for part in ("rowid", "repeat", "fold")),
+        "@data",
+    ]
+    splits = [f"{'TEST' if row % 4 == fold else 'TRAIN'},{row},0,{fold}" for fold in range(4) for row in range(20)]
+    procedure = tags(id=1, type="crossvalidation", data_splits_url=f"{base}/splits/{task}")
+    procedure += (
+        '<oml:parameter name="number_repeats">1</oml:parameter><oml:parameter name="number_folds">4</oml:parameter>'
+    )
+    features = [
+        tags(
+            feature=tags(index=index, name=column, data_type="nominal" if "{" in kind else kind)
+            + "".join(tags(nominal_value=value) for value in re.findall(r"\w+", kind) if "{" in kind)
+        )
+        for index, (column, kind) in enumerate(columns.items())
+    ]
+    qualities = {"NumberOfInstances": claimed_rows, "NumberOfFeatures": 5, "NumberOfClasses": 2 * classify}
+    return {
+        f"/api/v1/xml/task/{task}": xml(
+            "task",
+            tags(task_id=task, task_type_id=1 if classify else 2, task_type="Supervised"),
+            f'<oml:input name="source_data">{tags(data_set=tags(data_set_id=task, target_feature="y"))}</oml:input>',
+            f'<oml:input name="estimation_procedure">{tags(estimation_procedure=procedure)}</oml:input>',
+        ),
+        f"/api/v1/xml/data/{task}": xml(
+            "data_set_description",
+            tags(
+                id=task,
+                name=name,
+                version=1,
+                description="d",
+                format="ARFF",
+                url=f"{base}/table/{task}",
+                status="active",
+            ),
+            tags(row_id_attribute="row", ignore_attribute="leak", md5_checksum=hashlib.md5(table.encode()).hexdigest()),
+        ),
+        f"/api/v1/xml/data/features/{task}": xml("data_features", *features),
+        f"/api/v1/xml/data/qualities/{task}": xml(
+            "data_qualities", *(tags(quality=tags(name=key, value=value)) for key, value in qualities.items())
+        ),
+        f"/table/{task}": table,
+        f"/splits/{task}": "\n".join(header + splits),
+    }
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, path = self.server, self.path.partition("?")[0]
+        server.requests.append(path)
+        status, body = (
+            (200, server.pages[path])
+            if path in server.pages
+            else (412, xml("error", tags(code=151, message="Unknown task")))
+        )
+        if server.outage == "slow":
+            time.sleep(8)
+            return
+        if server.outage:
+            status, body = (
+                server.outage,
+                xml("error", tags(code=107, message="Database busy")) if server.outage == 412 else "Timeout",
+            )
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(here):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.base, server.requests, server.outage = f"http://127.0.0.1:{server.server_port}", [], None
+    server.pages = responses(server.base, 1, "../labels", True) | responses(server.base, 2, "amounts", False)
+    server.pages |= responses(server.base, 3, "huge", True, claimed_rows=50_000)
+    listed = tags(data=tags(data_id=1) + tags(data_id=2), tasks="".join(tags(task_id=task) for task in (1, 2, 3)))
+    about = tags(
+        id=9, main_entity_type="task", name="s", description="d", status="active", creation_date="2020", creator=1
+    )
+    server.pages["/api/v1/xml/study/9"] = xml("study", about, listed)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def load(server, *settings):
+    listed = [
+        "suite=openml",
+        f"suite.server={server.base}/api/v1/xml",
+        "suite.cache=cache",
+        "suite.attempts=2",
+        *settings,
+    ]
+    return build(compose_config("evaluate", listed)["suite"], seed=0, splits=10)
+
+
+def test_a_suite_is_filtered_before_download_and_then_needs_no_network(server):
+    labels, amounts = load(server, "suite.suites=[9]").tasks
+    assert (labels.name, labels.kind, amounts.kind) == ("../labels", "classification", "regression")
+    assert labels.x.dtypes.astype(str).to_dict() == {"size": "float64", "zone": "category"}
+    assert [test.tolist() for _, test in amounts.folds] == [list(range(fold, 20, 4)) for fold in range(4)]
+    assert amounts.y[5] == 15
+    assert "/table/3" not in server.requests
+
+    server.outage, server.requests = 504, []
+    assert [task.digest for task in load(server, "suite.suites=[9]").tasks] == [labels.digest, amounts.digest]
+    assert not server.requests
+    partial = load(server, "suite.tasks=[7,8,2]")
+    assert [task.name for task in partial.tasks] == ["amounts"]
+    assert "Not fetched: tasks 7, 8" in partial.notes[0]
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("outage", [412, 504, "slow"])
+def test_an_outage_ends_in_a_clear_message(server, outage):
+    server.outage = outage
+    with pytest.raises(ConnectionError, match="did not serve 1 in 1 attempts.*suite.mirror"):
+        load(server, "suite.tasks=[1]", "suite.attempts=1", "suite.timeout_s=4")
+
+
+@pytest.mark.skipif(not RECORDED.exists(), reason="needs the recorded responses")
+def test_recorded_responses(server):
+    files = {
+        "/api/v1/xml/task/1882": "task_1882/task.xml",
+        "/api_splits/get/1882/Task_1882_splits.arff": "task_1882/datasplits.arff",
+        "/api/v1/xml/data/2": "dataset_2/description.xml",
+        "/api/v1/xml/data/features/2": "dataset_2/features.xml",
+        "/api/v1/xml/data/qualities/2": "dataset_2/qualities.xml",
+        "/data/download/1666876/phpFsFYVN": "dataset_2/dataset.arff",
+    }
+    for path, file in files.items():
+        server.pages[path] = re.sub(r"(?<=url>)https?://[^/]+", server.base, (RECORDED / file).read_bytes().decode())
+    (anneal,) = load(server, "suite.tasks=[1882]").tasks
+    assert (anneal.name, anneal.x.shape, anneal.classes, len(anneal.folds)) == ("anneal", (898, 38), 5, 10)
+    assert anneal.x.select_dtypes("category").shape[1] == 32
+
+
+def test_a_mirror_is_named_in_the_report_with_what_it_lacks(here):
+    x, y = houses()
+    x.assign(y=y).to_parquet("t.parquet")
+    (here / "manifest.csv").write_text("name,kind,file,target\nboston,regression,t.parquet,y\n")
+    run("evaluate suite=amlb suite.mirror=. suite.only=[boston,quake] methods=[mean] folds=1 logger=csv out=a")
+    page = (here / "a/report.html").read_text()
+    assert "seeded folds" in page
+    assert "Missing from the mirror: quake." in page
+
+
+def test_the_pinned_lists_are_whole():
+    assert pd.read_csv(PINNED_TASKS)["suite"].value_counts().to_dict() == {"amlb": 104, "tabpfn_paper": 57, "ctr23": 35}
