@@ -9,7 +9,7 @@ from torch import Tensor
 from pfnbench.models.scaling import Scaler, soft_clip
 
 MAX_STEPS = 28
-MAX_STEP_CHANNELS = 1200
+MAX_STEP_CHANNELS = 1000
 MAX_LEVEL_CHANNELS = 1500
 
 

@@ -1,12 +1,13 @@
 """The kernel that the network sets, and its exact solve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 SMOOTH, ROUGH, ADDITIVE = range(3)
 BLOCK_ROWS = 1024
+WIDE_CHANNELS = 600
 # Keeps the rough kernel's square root differentiable, and clear of rounding in the distances.
 ROUGH_FLOOR = 1e-3
 
@@ -50,9 +51,17 @@ class Parts:
     copies: tuple[Tensor, Tensor]
 
 
-def _squared_distance(left: Rows, right: Rows, weights: Tensor, offset: float) -> Tensor:
-    lengths = (left.channels.square() @ weights + offset)[:, None] + right.channels.square() @ weights
-    return lengths.addmm_(left.channels * weights, right.channels.T, alpha=-2).clamp_(min=offset)
+def _weighted(left: Rows, right: Rows, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Both sides' channels and their weights, without those of weight zero."""
+    if len(weights) < WIDE_CHANNELS or weights.all():
+        return left.channels, right.channels, weights
+    used = weights.nonzero()[:, 0]
+    return left.channels.index_select(1, used), right.channels.index_select(1, used), weights[used]
+
+
+def _squared_distance(left: Tensor, right: Tensor, weights: Tensor, offset: float) -> Tensor:
+    lengths = (left.square() @ weights + offset)[:, None] + right.square() @ weights
+    return lengths.addmm_(left * weights, right.T, alpha=-2).clamp_(min=offset)
 
 
 def _equal_keys(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
@@ -83,13 +92,25 @@ class Kernel:
     def to(self, dtype: torch.dtype) -> "Kernel":
         return Kernel(*(value.to(dtype) for value in vars(self).values()))
 
+    def pruned(self, rows: Rows) -> "Kernel":
+        """On wide tables, zeroes each kernel's lightest channels, while together they are small beside both the rest
+        of the kernel and the noise."""
+        if rows.channels.shape[1] < WIDE_CHANNELS:
+            return self
+        spread, order = (self.weights * rows.channels.square().mean(0)).sort()
+        scales = torch.stack([self.smooth_scale, self.rough_scale, torch.ones_like(self.noise)])
+        allowed = torch.minimum(0.02 * spread.sum(1), 0.1 * self.noise / scales)
+        kept = spread.cumsum(1) > allowed[:, None]
+        return replace(self, weights=self.weights * kept.scatter(1, order, kept))
+
     def parts(self, left: Rows, right: Rows) -> Parts:
         """`right` is sorted by key. Passes over the matrix dominate the cost, hence the in-place operations."""
-        base = _squared_distance(left, right, self.weights[SMOOTH] / self.shape, 1.0)
+        base = _squared_distance(*_weighted(left, right, self.weights[SMOOTH] / self.shape), 1.0)
         smooth = torch.addcmul(self.smooth_scale.log(), base.log(), -self.shape).exp_()
-        distance = _squared_distance(left, right, self.weights[ROUGH], ROUGH_FLOOR).sqrt_()
+        distance = _squared_distance(*_weighted(left, right, self.weights[ROUGH]), ROUGH_FLOOR).sqrt_()
         rough = (self.rough_scale.log() - distance).exp_()
-        total = (smooth + rough).addmm_(left.channels * self.weights[ADDITIVE], right.channels.T).add_(1)
+        down, across, weights = _weighted(left, right, self.weights[ADDITIVE])
+        total = (smooth + rough).addmm_(down * weights, across.T).add_(1)
         copies = _equal_keys(left.key, right.key)
         total.index_put_(copies, self.copy_scale.expand(len(copies[0])), accumulate=True)
         return Parts(total, smooth, base, rough, distance, copies)

@@ -110,6 +110,7 @@ class KernelPFN(PFN):
         belief, steering, held_out = self._refine(channels, x, key, targets, categorical, schedule)
 
         kernel, rows = self._kernel(belief, channels), Rows(channels(x, steering), key)
+        kernel = kernel if self.training else kernel.pruned(rows)
         head = self.class_head if classes else self.regression_head
         columns, noise_factor = head.reweight(targets, held_out, belief.table, float("reweighting" not in self.without))
         noise = (kernel.noise + targets.extra_noise) * noise_factor
