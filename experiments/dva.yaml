@@ -10,7 +10,7 @@ small:  # about 7 core-hours
   seeds: [0]
   deciding_seeds: [0, 1, 2]
   rates: [1.0e-3, 3.0e-3, 1.0e-2]
-  minutes: {search: 0.4, grid: 2.5, deciding: 8, residual: 2}
+  minutes: {search: 0.4, grid: 2.5, deciding: 8, residual: 1}
   points: null
   datasets: 64
   context_shares: [0.125, 0.25, 0.5, 1]

@@ -35,8 +35,9 @@ pytestmark = pytest.mark.usefixtures("here")
         ("reproduce dev", "data=FOLDER"),
     ],
 )
-def test_a_mistake_gets_one_line_before_any_work(command, message, here):
+def test_a_mistake_gets_one_line_before_any_work(command, message, here, capsys):
     assert message in refusal(command)
+    assert not capsys.readouterr().err
     assert not [path for pattern in ("*.ckpt", "*.safetensors", "cells") for path in here.rglob(pattern)]
 
 
@@ -45,7 +46,8 @@ def test_everyday_paths_and_column_names(here):
     x.assign(**{"prix (€), net": y}).to_csv("été [1].csv", index=False)
     run(f"train {TINY_RUN} prior.features=3 trainer.max_steps=1 'out=modèle (a)'")
     run(
-        "evaluate suite=file 'suite.path=été [1].csv' 'suite.target=prix (€), net' 'methods=[modèle (a)]' folds=1 logger=csv out=2024"
+        "evaluate suite=file 'suite.path=été [1].csv' 'suite.target=prix (€), net' 'methods=[modèle (a)]' folds=1 "
+        "logger=csv out=2024"
     )
     assert (here / "2024/report.html").exists()
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from gpytorch import constraints, kernels
+from linear_operator.utils.cholesky import psd_safe_cholesky
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -68,7 +69,7 @@ class ExactGP(torch.nn.Module):
 
     @torch.no_grad()
     def condition(self, x: Tensor, y: Tensor) -> None:
-        self.x, self.factor = x, torch.linalg.cholesky(self.gram(x))
+        self.x, self.factor = x, psd_safe_cholesky(self.gram(x), max_tries=9)
         self.weights = torch.cholesky_solve(y, self.factor)
 
     @torch.no_grad()

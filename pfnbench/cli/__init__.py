@@ -2,11 +2,11 @@
 
 import argparse
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from pfnbench.cli.errors import short_errors
 from pfnbench.cli.help import HYDRA_COMMANDS, describe
 
 
@@ -77,11 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:
-        _run(list(sys.argv[1:] if arguments is None else arguments))
-    except (ValueError, OSError, FloatingPointError) as error:
-        if os.environ.get("PFNBENCH_TRACEBACK"):
-            raise
-        sys.exit(f"pfnbench: {error}")
+        with short_errors():
+            _run(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
         log.warning("Interrupted. The same command, with the same out, carries on.")
         sys.exit(130)

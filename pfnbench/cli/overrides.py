@@ -17,6 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from pfnbench.cli.errors import short_errors
 from pfnbench.runs.config import CONF, compose_config, plain
 from pfnbench.runs.tracking import check_logger
 
@@ -111,7 +112,9 @@ def run_with_hydra(command: str, arguments: list[str]) -> None:
         raise FileNotFoundError(f"No such config folder: {absent[0]}")
 
     def job(settings: DictConfig) -> None:
-        _job(command, settings, folders)
+        # Before Hydra sees the error, and adds lines of its own.
+        with short_errors():
+            _job(command, settings, folders)
 
     entry: Any = hydra.main(str(CONF), command, version_base="1.3")(job)
     try:

@@ -82,13 +82,13 @@ class PFNEstimator(BaseEstimator):
         return y
 
     def _condition(self, X: Any, y: np.ndarray, classes: int) -> None:
-        vars(self).pop("context_", None)
+        self.__dict__.pop("context_", None)
         X = self._check_table(X, reset=True)
         check_consistent_length(X, y)
         if len(y) < 2:
             raise ValueError("The table has 1 sample; a prediction with any spread needs at least two.")
         network = copy.deepcopy(self.model).eval() if isinstance(self.model, PFN) else load_model(self.model)
-        if reason := refusal(network, "classification" if classes else "regression", *X.shape, classes):
+        if reason := refusal(network, "classification" if classes else "regression", len(X), X.shape[1], classes):
             raise ValueError(reason)
         self.network_ = network.to(network.inference_dtype)
         self.encoder_ = TableEncoder().fit(X)

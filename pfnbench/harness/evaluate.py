@@ -83,7 +83,7 @@ def _describe(jobs: list[Job], left: list[Job]) -> str:
 
 
 def evaluate(config: dict[str, Any], out: Path, config_folders: Sequence[Path] = (CONF,)) -> set[str]:
-    """Leaves scores.csv in `out`, with every cell that was ever finished there. Returns the ids of the cells asked for."""
+    """Leaves scores.csv in `out`, with every cell ever finished there. Returns the ids of the cells asked for."""
     check_settings(config)
     import_plugins(config["plugins"])
     methods = resolve_methods(config, config_folders)

@@ -53,7 +53,8 @@ def run_on_cluster(jobs: list[Job], scheduler: str) -> Iterator[dict[str, Any]]:
     except ModuleNotFoundError:
         raise ValueError("Running on a cluster needs Dask: install pfnbench's `cluster` extra.") from None
 
-    waiting, running = iter(jobs), {}
+    waiting = iter(jobs)
+    running: dict[Any, Job] = {}
     with Client(scheduler, timeout=20) as client:
         completed = as_completed()
 

@@ -30,6 +30,7 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 def show(value: Any) -> str:
     if isinstance(value, float | np.floating):
+        value = float(value)
         if np.isnan(value):
             return ""
         if value == 0 or 100 <= abs(value) < 1e6:

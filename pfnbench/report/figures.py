@@ -40,7 +40,7 @@ def canvas(width: float, height: float, rows: int = 1, columns: int = 1, **share
 
 def legend(figure: Figure) -> None:
     """One entry a label, across all panels."""
-    handles = {line.get_label(): line for panel in figure.axes for line in panel.get_legend_handles_labels()[0]}
+    handles = {str(line.get_label()): line for panel in figure.axes for line in panel.get_legend_handles_labels()[0]}
     figure.legend(handles.values(), handles, loc="outside right upper", frameon=False, fontsize=9)
 
 

@@ -41,7 +41,7 @@ def results(comparison: Comparison, cells: pd.DataFrame, prefix: str = "") -> Se
         Picture(
             name,
             "Mean normalised score, with a 95% interval over tables.",
-            figures.intervals(*(summary.iloc[:, place] for place in range(3)), _label(kind)),
+            figures.intervals(summary.iloc[:, 0], summary["95% low"], summary["95% high"], _label(kind)),
         ),
         Table(f"{name}_raw", f"{kind.capitalize()}: raw means, and median times.", raw, True),
     ]

@@ -24,7 +24,7 @@ def run(study: Study) -> list[Section]:
             f"no {part}": study.train(f"no_{part}", settings.short_run, {"model.without": [part]})
             for part in settings.removed
         }
-    methods = ["kernel", *labelled(runs | {"untrained": study.train("untrained", UNTRAINED)}), *settings.controls]
+    methods: list = ["kernel", *labelled(runs | {"untrained": study.train("untrained", UNTRAINED)}), *settings.controls]
     cases = cases_table(study.evaluate("cases", methods, settings.cases))
     sections = [
         Section(

@@ -32,8 +32,7 @@ log = logging.getLogger(__name__)
 
 def overrides(settings: Mapping[str, Any]) -> list[str]:
     """A mapping, such as {"prior.features": 5}, as Hydra overrides."""
-    plain = OmegaConf.to_container(settings, resolve=True) if isinstance(settings, DictConfig) else settings
-    assert isinstance(plain, Mapping)
+    plain: Any = OmegaConf.to_container(settings, resolve=True) if isinstance(settings, DictConfig) else settings
     return [f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in plain.items()]
 
 

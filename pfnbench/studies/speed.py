@@ -63,6 +63,13 @@ def size_table(study: Study) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def real_tables(study: Study) -> pd.DataFrame:
+    settings = {"suite": "folder", "folds": 1, "workers": 1, "threads": study.settings.threads}
+    seconds = study.evaluate("tables", ["kernel", "catboost"], settings).pivot_table("seconds", "dataset", "method")
+    seconds["speed-up"] = seconds["catboost"] / seconds["kernel"]
+    return seconds.agg(["min", "median", "max"]).rename_axis(index="over tables", columns=None)
+
+
 def throughput_table(study: Study) -> pd.DataFrame:
     rows = {}
     for name, settings in study.settings.models.items():
@@ -94,8 +101,13 @@ def solver_table(scenarios: int) -> pd.DataFrame:
 
 def run(study: Study) -> list[Section]:
     caption = f"Synthetic numeric tables, on {study.settings.threads} threads. Memory is the whole process's."
+    fits = [Table("sizes", caption, size_table(study), True)]
+    if study.config["data"]:
+        fits.append(
+            Table("real_tables", "Seconds to fit and predict one fold of each table.", real_tables(study), True)
+        )
     return [
-        Section("Fit and predict", [Table("sizes", caption, size_table(study), True)]),
+        Section("Fit and predict", fits),
         Section("Training", [Table("throughput", "On one thread.", throughput_table(study), True)]),
         Section("Power flow", [Table("solver", "Loads within ±30%.", solver_table(study.settings.scenarios), True)]),
     ]

@@ -14,6 +14,7 @@ import pyarrow
 from pfnbench.tables import parsing
 
 DELIMITERS = ",;\t|"
+TOTALS = ("total", "totals", "grand total", "sum")
 SAMPLE_CHARACTERS = 200_000
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,9 @@ def _split_header(records: dict[int, list[str]], width: int) -> tuple[list[str],
             raise ValueError(f"line {line} has {len(row)} fields, but the header on line {first} has {len(header)}.")
         if [cell.strip() for cell in row] == header:
             raise ValueError(f"line {line} repeats the header. Remove it.")
+    labels = [next((cell for cell in row if cell.strip()), "").strip(" :").lower() for row in rows.values()]
+    if labels and labels[-1] in TOTALS and labels.count(labels[-1]) == 1:
+        raise ValueError(f"line {max(rows)} looks like a row of totals. Remove it.")
     return header, {line: (row + [""] * len(header))[: len(header)] for line, row in rows.items()}
 
 

@@ -21,14 +21,14 @@ MANIFEST_COLUMNS = ["name", "kind", "file", "target"]
 
 
 def _within(tasks: list[Task], limits: Limits) -> Suite:
-    return Suite([task for task in tasks if limits.admit(task.name, *task.x.shape, task.classes)])
+    return Suite([task for task in tasks if limits.admit(task.name, len(task.x), task.x.shape[1], task.classes)])
 
 
 def bundled(seed: int, splits: int, **limit_settings: Any) -> Suite:
     limits = Limits(**limit_settings)
     limits.check_names(list(BUNDLED))
-    tables = ((name, kind, *load(return_X_y=True, as_frame=True)) for name, (kind, load) in BUNDLED.items())
-    return _within([Task.from_table(*table, splits, seed) for table in tables], limits)
+    tables = ((name, kind, load(return_X_y=True, as_frame=True)) for name, (kind, load) in BUNDLED.items())
+    return _within([Task.from_table(name, kind, x, y, splits, seed) for name, kind, (x, y) in tables], limits)
 
 
 def read_manifest(path: str | Path) -> dict[str, dict[str, str]]:

@@ -73,4 +73,5 @@ class BudgetBar(Callback):
         if self.bar.live.is_started:
             self.bar.stop()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()

@@ -139,7 +139,7 @@ def test_many_classes_and_a_class_of_one_row():
     labels = np.r_[np.arange(200) % 24, 24]
     x = np.c_[labels % 5, labels // 5] + np.random.default_rng(0).normal(0, 0.05, (201, 2))
     assert PFNClassifier().fit(x, labels).score(x[:200] + 0.02, labels[:200]) > 0.95
-    with pytest.raises(ValueError, match="25 classes.*limit of 10"):
+    with pytest.raises(ValueError, match=r"25 classes.*limit of 10"):
         PFNClassifier("tabpfn_small").fit(x, labels)
 
 

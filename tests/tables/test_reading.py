@@ -59,6 +59,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, name):
         ('a,b\n1,"2\n3,4\n5,6\n', "quotation mark"),
         ("a,b\n1,2\na,b\n3,4\n", "line 3 repeats the header"),
         ("a,a\n1,2\n", "two columns are named 'a'"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 looks like a row of totals"),
         ("", "empty"),
         ("a,b\n", "no rows"),
         (CLEAN.encode("utf-16"), "UTF-8"),

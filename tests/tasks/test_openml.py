@@ -157,7 +157,7 @@ def test_a_suite_is_filtered_before_download_and_then_needs_no_network(server):
 @pytest.mark.parametrize("outage", [412, 504, "slow"])
 def test_an_outage_ends_in_a_clear_message(server, outage):
     server.outage = outage
-    with pytest.raises(ConnectionError, match="did not serve 1 in 1 attempts.*suite.mirror"):
+    with pytest.raises(ConnectionError, match=r"did not serve 1 in 1 attempts.*suite.mirror"):
         load(server, "suite.tasks=[1]", "suite.attempts=1", "suite.timeout_s=4")
 
 

@@ -26,7 +26,8 @@ def weights(folder):
 
 def test_training_nears_the_exact_posterior(here):
     run(
-        "train logger=csv model.attention=residual_dva model.similarity=rbf optimizer.lr=1e-2 prior.rows=20 prior.queries=20 trainer.max_steps=80 trainer.validations=20 trainer.validation_batches=2 out=a"
+        "train logger=csv model.attention=residual_dva model.similarity=rbf optimizer.lr=1e-2 prior.rows=20 "
+        "prior.queries=20 trainer.max_steps=80 trainer.validations=20 trainer.validation_batches=2 out=a"
     )
     curve = pd.read_csv("a/curve.csv")
     assert curve["kl"].iloc[-1] < 0.05 < curve["kl"].iloc[0]
@@ -35,7 +36,10 @@ def test_training_nears_the_exact_posterior(here):
 
 
 def test_killed_and_resumed_equals_unbroken(here):
-    settings = "train logger=csv prior=scm model=kernel model.width=32 prior.rows=[20,30] prior.features=[2,4] trainer.draws=1 trainer.validation_batches=1 trainer.max_steps=40 trainer.checkpoint_seconds=0"
+    settings = (
+        "train logger=csv prior=scm model=kernel model.width=32 prior.rows=[20,30] prior.features=[2,4] "
+        "trainer.draws=1 trainer.validation_batches=1 trainer.max_steps=40 trainer.checkpoint_seconds=0"
+    )
     run(f"{settings} out=whole")
     process = subprocess.Popen([*COMMAND, *settings.split(), "out=broken"])
     wait_until((here / "broken/checkpoint.ckpt").exists)
@@ -80,7 +84,9 @@ def test_a_budget_in_minutes_ends_the_run(here):
 
 def test_the_paper_size_tabpfn_takes_steps(here):
     run(
-        "train logger=csv model=tabpfn_paper prior=scm_paper prior.max_cells=40 prior.features=[2,4] prior.queries=4 trainer.draws=1 trainer.max_steps=2 trainer.validations=1 trainer.validation_batches=1 out=a"
+        "train logger=csv model=tabpfn_paper prior=scm_paper prior.max_cells=40 prior.features=[2,4] "
+        "prior.queries=4 trainer.draws=1 trainer.max_steps=2 trainer.validations=1 trainer.validation_batches=1 "
+        "out=a"
     )
     training = read_record(here / "a/model.safetensors")["training"]
     assert training["steps"] == 2
@@ -107,3 +113,9 @@ def test_the_rate_warms_up_and_decays():
 def test_muon_orthogonalises():
     values = torch.linalg.svdvals(orthogonalise(torch.randn(40, 20, generator=torch.Generator().manual_seed(0))))
     assert 0.6 < values.min() < values.max() < 1.3
+
+
+def test_a_sweep_runs_through_submitit(here):
+    settings = f"train -m hydra/launcher=submitit_local {TINY_RUN} trainer.max_steps=1 seed=3 out=sweep"
+    subprocess.run([*COMMAND, *settings.split()], check=True, timeout=200)
+    assert read_record(here / "sweep/0/model.safetensors")["config"]["seed"] == 3

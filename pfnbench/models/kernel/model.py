@@ -7,6 +7,7 @@ last solve into a distribution. No gradient step is taken on the table.
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -111,7 +112,7 @@ class KernelPFN(PFN):
 
         kernel, rows = self._kernel(belief, channels), Rows(channels(x, steering), key)
         kernel = kernel if self.training else kernel.pruned(rows)
-        head = self.class_head if classes else self.regression_head
+        head: Any = self.class_head if classes else self.regression_head
         columns, noise_factor = head.reweight(targets, held_out, belief.table, float("reweighting" not in self.without))
         noise = (kernel.noise + targets.extra_noise) * noise_factor
         factor = factorise(kernel.to(torch.float32).lower_triangle(rows.to(torch.float32)), noise.float())

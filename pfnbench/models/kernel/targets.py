@@ -72,8 +72,10 @@ class RegressionTargets:
 
     @property
     def warp(self) -> Warp:
-        chosen = (values[self.chosen] for values in (self.centres, self.widths, self.means, self.stds))
-        return Warp(*chosen, *self.columns.aminmax())
+        centre, width, mean, std = (
+            values[self.chosen] for values in (self.centres, self.widths, self.means, self.stds)
+        )
+        return Warp(centre, width, mean, std, self.columns.min(), self.columns.max())
 
 
 def class_logits(moments: Moments) -> Tensor:

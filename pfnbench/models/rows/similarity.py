@@ -33,8 +33,8 @@ class Exponential(Similarity):
         queries, keys = self.lift(queries * shrink, keys * shrink)
         # The fused kernel, which never holds the whole matrix, wants one width for all three.
         width = max(keys.shape[-1], values.shape[-1])
-        padded = (functional.pad(part, (0, width - part.shape[-1])) for part in (queries, keys, values))
-        return functional.scaled_dot_product_attention(*padded, scale=1.0)[..., : values.shape[-1]]
+        asked, known, given = (functional.pad(part, (0, width - part.shape[-1])) for part in (queries, keys, values))
+        return functional.scaled_dot_product_attention(asked, known, given, scale=1.0)[..., : values.shape[-1]]
 
     def weigh(self, queries: Tensor, keys: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensor]:
         queries, keys = self.lift(queries, keys)

@@ -1,5 +1,7 @@
 """The study's figures, and the attention weights behind one of them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import torch
@@ -27,11 +29,9 @@ def validation_curves(scored: Scored, name: str) -> Picture:
 
 @torch.no_grad()
 def attention_by_distance(study: Study, scored: Scored) -> pd.DataFrame:
-    """First-layer weights of VA and DVA on the widest prior, as multiples of the uniform weight; a row for each pair."""
+    """First-layer weights of VA and DVA on the widest prior, as multiples of the uniform weight."""
     dimensions = max(variant.dimensions for variant, _ in scored.runs)
-    batch = GPPrior(**prior_settings(study, dimensions) | {"tables": 1, "outputs": 1}).sample(
-        generator_for("attention")
-    )
+    batch = replace(GPPrior(**prior_settings(study, dimensions)), tables=1).sample(generator_for("attention"))
     distance, frames = torch.cdist(batch.x_query, batch.context.x).flatten(), []
     for (variant, seed), run in scored.runs.items():
         if variant.dimensions == dimensions and variant.attention in ("va", "dva"):
@@ -57,9 +57,7 @@ def attention_figure(pairs: pd.DataFrame) -> Picture:
 
 @torch.no_grad()
 def posterior_bands(study: Study, scored: Scored) -> Picture:
-    batch = GPPrior(**prior_settings(study, 1) | {"tables": 1, "outputs": 1, "queries": 300}).sample(
-        generator_for("bands")
-    )
+    batch = replace(GPPrior(**prior_settings(study, 1)), tables=1, queries=300).sample(generator_for("bands"))
     assert batch.exact_mean is not None and batch.exact_std is not None
     shown = {
         key[0].label: run

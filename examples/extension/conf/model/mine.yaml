@@ -1,0 +1,5 @@
+defaults:
+  - transformer
+  - _self_
+backbone: gated
+attention: smoother

@@ -1,0 +1,47 @@
+"""Files that a release wrote must open in every later one. Never edit a fixture: add one for each new version."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT, houses, run
+
+from pfnbench import PFNClassifier, PFNRegressor
+from pfnbench.harness.store import Store, read_scores
+from pfnbench.models.storage import read_record
+
+VERSIONS = sorted((ROOT / "tests" / "fixtures").glob("format_*"))
+
+
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
+def stored(request, here):
+    shutil.copytree(request.param, here, dirs_exist_ok=True)
+    return here
+
+
+@pytest.mark.parametrize("model", ["row", "residual", "kernel", "tabpfn"])
+def test_models_predict_as_they_did(stored, model):
+    (x, y), expected = houses(30), json.loads((stored / "predictions.json").read_text())[model]
+    path = f"{model}.safetensors"
+    np.testing.assert_allclose(
+        PFNRegressor(path).fit(x, y).predict(x[:3], return_std=True), expected["regression"], rtol=1e-3
+    )
+    np.testing.assert_allclose(PFNClassifier(path).fit(x, y > 250).predict_proba(x[:3]), expected["classes"], atol=1e-3)
+
+
+def test_an_interrupted_run_resumes(stored):
+    run((stored / "interrupted" / "command.txt").read_text().removeprefix("pfnbench "))
+    assert read_record(stored / "interrupted" / "model.safetensors")["training"]["tables"] == 2 * 4
+    assert pd.read_csv("interrupted/curve.csv")["step"].tolist() == [2, 4]
+
+
+def test_scores_open_whole(stored):
+    written = pd.read_csv("scores/scores.csv")
+    pd.testing.assert_frame_equal(read_scores([stored / "scores"])[written.columns], written, check_dtype=False)
+    run("report scores --logger csv")
+    (stored / "scores" / "scores.csv").unlink()
+    assert sorted(cell["rmse"] for cell in Store(stored / "scores").cells.values()) == pytest.approx(
+        sorted(written["rmse"])
+    )
