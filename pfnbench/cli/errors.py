@@ -13,4 +13,4 @@ def short_errors() -> Iterator[None]:
     except (ValueError, OSError, FloatingPointError) as error:
         if os.environ.get("PFNBENCH_TRACEBACK"):
             raise
-        sys.exit(f"pfnbench: {error}")
+        sys.exit(f"pfnbench: {' '.join(str(error).splitlines())}")
