@@ -8,4 +8,4 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
   - _self_
-out: runs/train-${now:%Y%m%d-%H%M%S}
+out: runs/train  # the command adds a digest of its overrides, so that repeating it carries on

@@ -41,6 +41,12 @@ def test_a_mistake_gets_one_line_before_any_work(command, message, here, capsys)
     assert not [path for pattern in ("*.ckpt", "*.safetensors", "cells") for path in here.rglob(pattern)]
 
 
+def test_the_same_command_without_an_out_carries_on(capsys):
+    for _ in range(2):
+        run("evaluate suite.only=[iris] methods=[mean] folds=1 logger=csv")
+    assert "1 cells, 0 to run" in capsys.readouterr().err
+
+
 def test_everyday_paths_and_column_names(here):
     x, y = houses()
     x.assign(**{"prix (€), net": y}).to_csv("été [1].csv", index=False)

@@ -1,5 +1,6 @@
 """Hands `train`, `evaluate` and `reproduce` to Hydra, keeping its errors short and its files inside `out`."""
 
+import hashlib
 import itertools
 import os
 import re
@@ -52,6 +53,9 @@ def _arrange(command: str, arguments: list[str]) -> tuple[list[str], list[str]]:
             overrides.append(f"study={argument}")
         else:
             overrides.append(_protect(argument))
+    if command != "reproduce" and not any(override.startswith("out=") for override in overrides):
+        decisive = sorted(item for item in overrides if not item.startswith(("dry_run=", "retry_failed=", "workers=")))
+        overrides.append(f"out=runs/{command}-{hashlib.sha256(repr(decisive).encode()).hexdigest()[:6]}")
     return flags, overrides
 
 

@@ -29,8 +29,9 @@ def wandb_run(
     os.environ["WANDB_MODE"] = logger["mode"]
     import wandb
 
+    exit_code = 1
     try:
-        with wandb.init(
+        yield wandb.init(
             project=logger["project"],
             entity=logger["entity"],
             group=logger["group"] or group,
@@ -40,9 +41,10 @@ def wandb_run(
             dir=folder,
             mode=logger["mode"],
             settings=wandb.Settings(silent=logger["mode"] == "offline", console="off", disable_git=True),
-        ) as run:
-            yield run
+        )
+        exit_code = 0
     finally:
+        wandb.finish(exit_code)
         wandb.teardown()
         for name in added:
             del os.environ[name]

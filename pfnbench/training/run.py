@@ -28,6 +28,7 @@ from pfnbench.training.module import Budget, PFNModule, Recipe
 
 # Settings of `trainer` that change the weights. The others may differ when a run is resumed.
 DECISIVE = ("max_steps", "max_minutes", "draws", "devices", "nodes")
+CHECKPOINT = "checkpoint.ckpt"
 log = logging.getLogger(__name__)
 
 
@@ -54,10 +55,10 @@ def _decisive(config: dict[str, Any]) -> dict[str, Any]:
 
 def _claim(out: Path, config: dict[str, Any]) -> None:
     record = out / "run.json"
-    if not record.exists():
-        if (out / FILE_NAME).exists():
-            raise ValueError(f"{out} already holds a model. Choose another out.")
+    if not any((out / name).exists() for name in (FILE_NAME, CHECKPOINT)):
         write_json(record, {"config": config} | provenance())
+    elif not record.exists():
+        raise ValueError(f"{out} already holds a model. Choose another out.")
     elif changed := differences(_decisive(json.loads(record.read_text())["config"]), _decisive(config)):
         raise ValueError(f"{out} holds a run with other settings ({'; '.join(changed[:4])}). Choose another out.")
 
@@ -78,7 +79,7 @@ def _trainer(settings: dict[str, Any], out: Path, logger: Any) -> Trainer:
         num_sanity_val_steps=0,
         log_every_n_steps=10,
         logger=logger,
-        callbacks=[Pace(out / "checkpoint.ckpt", settings["checkpoint_seconds"], settings["validations"]), BudgetBar()],
+        callbacks=[Pace(out / CHECKPOINT, settings["checkpoint_seconds"], settings["validations"]), BudgetBar()],
         plugins=[AtomicCheckpoints()],
         enable_checkpointing=False,
         enable_progress_bar=False,
@@ -140,7 +141,7 @@ def train(config: dict[str, Any], out: Path, group: str | None = None) -> Path:
         torch.set_flush_denormal(True)
 
         data = PriorData(prior, config["seed"], settings["draws"], settings["validation_batches"], settings["workers"])
-        _fit(_trainer(settings, out, logger), module, data, out / "checkpoint.ckpt")
+        _fit(_trainer(settings, out, logger), module, data, out / CHECKPOINT)
         if leader:
             _save(module, config, out)
             log.info("Wrote %s", out / FILE_NAME)
