@@ -20,31 +20,37 @@ from pfnbench.baselines.preprocessing import dense_numbers
 from pfnbench.tasks import Task
 
 NOISE_FLOOR = 1e-10
-LOG_BOUNDS = (-25, 12)
+# Labels are never noise-free; without this, copies of rows pull the fit to pure interpolation.
+LABEL_NOISE_FLOOR = 0.02
+LOG_NOISE_BOUNDS, LOG_SCALE_BOUNDS = (-25, 2), (-3, 12)
 
 
 class ExactGP(torch.nn.Module):
     """A GPyTorch ARD kernel in float64, solved by dense Cholesky. All columns of y share it."""
 
-    def __init__(self, features: int, kernel: str) -> None:
+    def __init__(self, features: int, kernel: str, noise_floor: float) -> None:
         super().__init__()
+        self.noise_floor = noise_floor
         by_log = {"transform": torch.exp, "inv_transform": torch.log}
         shape = {"ard_num_dims": features, "lengthscale_constraint": constraints.Positive(**by_log)}
         base = kernels.RBFKernel(**shape) if kernel == "rbf" else kernels.MaternKernel(2.5, **shape)
         self.kernel = kernels.ScaleKernel(base, outputscale_constraint=constraints.Positive(**by_log))
-        self.log_noise = torch.nn.Parameter(torch.tensor(-2.0))
+        self.log_noise = torch.nn.Parameter(torch.tensor(-1.0))
         self.double()
         base.lengthscale = 1.5 * features**0.5
 
     @property
     def noise(self) -> Tensor:
-        return self.log_noise.exp() + NOISE_FLOOR + 1e-13 * self.kernel.outputscale
+        return self.log_noise.exp() + self.noise_floor + 1e-13 * self.kernel.outputscale
 
     def gram(self, x: Tensor) -> Tensor:
         return self.kernel.forward(x, x) + self.noise * torch.eye(len(x))
 
-    def fit(self, x: Tensor, y: Tensor, tolerance: float) -> None:
-        """L-BFGS, until an iteration gains less than `tolerance` nats for each value of y."""
+    def fit(self, x: Tensor, y: Tensor, tolerance: float, spread: float) -> None:
+        """L-BFGS, until an iteration gains less than `tolerance` nats for each value of y.
+
+        A normal prior holds the log lengthscales within about `spread` of each other; unchecked, ARD overfits.
+        """
 
         def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
             vector_to_parameters(torch.tensor(vector), self.parameters())
@@ -57,13 +63,22 @@ class ExactGP(torch.nn.Module):
             loss = (weights * y).sum() / 2 + y.shape[1] * factor.diagonal().log().sum()
             # The closed-form gradient by the matrix is several times cheaper than differentiating the factorisation.
             by_gram = (y.shape[1] * precision - weights @ weights.T) / 2
-            gradient = parameters_to_vector(torch.autograd.grad(gram, list(self.parameters()), by_gram))
-            return float(loss) / y.numel(), gradient.numpy() / y.numel()
+            logs = self.kernel.base_kernel.raw_lengthscale
+            penalty = y.shape[1] * ((logs - logs.mean()) / spread).square().sum() / 2
+            gradient = parameters_to_vector(
+                torch.autograd.grad((gram * by_gram).sum() + penalty, list(self.parameters()))
+            )
+            return (loss + penalty).item() / y.numel(), gradient.numpy() / y.numel()
 
         start = parameters_to_vector(self.parameters()).detach().numpy()
         options = {"ftol": tolerance, "maxiter": 300}
         best = minimize(
-            objective, start, jac=True, method="L-BFGS-B", bounds=[LOG_BOUNDS] * len(start), options=options
+            objective,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[LOG_NOISE_BOUNDS] + [LOG_SCALE_BOUNDS] * (len(start) - 1),
+            options=options,
         )
         vector_to_parameters(torch.tensor(best.x), self.parameters())
 
@@ -89,16 +104,17 @@ class FittedGP(Method):
     shared: bool = False
     fit_rows: int = 1000
     tolerance: float = 1e-4
+    spread: float = 0.7
     multi_output = True
 
     def build(self, task: Task, seed: int, threads: int) -> Any:
         return (GPClassifier if task.classes else GPRegressor)(self, seed)
 
-    def fitted(self, x: np.ndarray, y: np.ndarray, seed: int) -> ExactGP:
+    def fitted(self, x: np.ndarray, y: np.ndarray, seed: int, noise_floor: float = NOISE_FLOOR) -> ExactGP:
         inputs, targets = torch.tensor(x), torch.tensor(y)
         sample = np.random.default_rng(seed).permutation(len(x))[: self.fit_rows]
-        process = ExactGP(x.shape[1], self.kernel)
-        process.fit(inputs[sample], targets[sample], self.tolerance)
+        process = ExactGP(x.shape[1], self.kernel, noise_floor)
+        process.fit(inputs[sample], targets[sample], self.tolerance, self.spread)
         process.condition(inputs, targets)
         return process
 
@@ -135,7 +151,7 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         labels = (y[:, None] == self.classes_).astype(float)
         self.shares_, self.scale_ = labels.mean(0), math.sqrt(labels.var(0).mean()) + 1e-9
         self.process_ = self.method.fitted(
-            self.prepare_.fit_transform(X), (labels - self.shares_) / self.scale_, self.seed
+            self.prepare_.fit_transform(X), (labels - self.shares_) / self.scale_, self.seed, LABEL_NOISE_FLOOR
         )
         residuals = self.process_.weights / torch.cholesky_inverse(self.process_.factor).diagonal()[:, None]
         held_out = labels - residuals.numpy() * self.scale_

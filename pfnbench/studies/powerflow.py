@@ -24,7 +24,7 @@ COLUMNS = {
     "predict_s": "predict s",
 }
 SHIPPED, PER_BUS, SHARED = "powerflow", "32 GPs", "shared GP"
-GP_OPTIONS = {"kernel": "rbf", "tolerance": 1e-4}
+GP_OPTIONS = {"kernel": "rbf", "tolerance": 1e-5, "spread": 3.0}
 SHOWN_BUSES = (18, 33)
 
 

@@ -94,7 +94,7 @@ def test_the_gp_agrees_with_scikit_learns():
     reference = GaussianProcessRegressor(1.0 * kernels.RBF([1, 1]) + kernels.WhiteKernel(), normalize_y=True).fit(
         x[:60], y[:60]
     )
-    ours = FittedGP("rbf", tolerance=1e-9).build(house_task(), 0, 1).fit(pd.DataFrame(x[:60]), y[:60])
+    ours = FittedGP("rbf", tolerance=1e-9, spread=1e6).build(house_task(), 0, 1).fit(pd.DataFrame(x[:60]), y[:60])
     np.testing.assert_allclose(
         ours.predict(pd.DataFrame(x[60:]), return_std=True), reference.predict(x[60:], return_std=True), atol=2e-3
     )
