@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from gpytorch import constraints, kernels
 from linear_operator.utils.cholesky import psd_safe_cholesky
-from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.optimize import minimize
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
@@ -21,7 +23,7 @@ from pfnbench.tasks import Task
 
 NOISE_FLOOR = 1e-10
 # Labels are never noise-free; without this, copies of rows pull the fit to pure interpolation.
-LABEL_NOISE_FLOOR = 0.02
+LABEL_NOISE_FLOOR = 0.15
 LOG_NOISE_BOUNDS, LOG_SCALE_BOUNDS = (-25, 2), (-3, 12)
 
 
@@ -140,7 +142,7 @@ class GPRegressor(NormalRegressor):
 
 
 class GPClassifier(ClassifierMixin, BaseEstimator):
-    """Regression on one-hot labels, then a softmax whose temperature is fitted to leave-one-out predictions."""
+    """Regression on one-hot labels, then a logistic regression on its leave-one-out predictions."""
 
     def __init__(self, method: FittedGP, seed: int) -> None:
         self.method, self.seed = method, seed
@@ -154,15 +156,13 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
             self.prepare_.fit_transform(X), (labels - self.shares_) / self.scale_, self.seed, LABEL_NOISE_FLOOR
         )
         residuals = self.process_.weights / torch.cholesky_inverse(self.process_.factor).diagonal()[:, None]
-        held_out = labels - residuals.numpy() * self.scale_
-        self.sharpness_ = minimize_scalar(
-            lambda value: -(labels * log_softmax(value * held_out, 1)).sum(), bounds=(0, 30)
-        ).x
+        held_out = (labels - self.shares_) / self.scale_ - residuals.numpy()
+        self.calibration_ = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(held_out, y)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        mean = self.process_.moments(torch.tensor(self.prepare_.transform(X)))[0].numpy()
-        return softmax(self.sharpness_ * (mean * self.scale_ + self.shares_), 1)
+        mean = self.process_.moments(torch.tensor(self.prepare_.transform(X)))[0]
+        return self.calibration_.predict_proba(mean.numpy())
 
 
 class KnownPosterior(NormalRegressor):
