@@ -146,3 +146,19 @@ def test_many_classes_and_a_class_of_one_row():
 def test_columns_in_another_order_are_an_error():
     with pytest.raises(ValueError, match="same order"):
         predict(new=NEW_X.iloc[:, ::-1])
+
+
+def test_a_long_table_of_few_distinct_rows_gives_each_its_class_share():
+    rng = np.random.default_rng(0)
+    x, cells = rng.integers(2, size=(2400, 2)), np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    shares = np.array([0.1, 0.7, 0.9, 0.4])
+    classifier = PFNClassifier().fit(x, rng.random(len(x)) < shares[x @ [2, 1]])
+    np.testing.assert_allclose(classifier.predict_proba(cells)[:, 1], shares, atol=0.06)
+
+
+def test_a_noise_free_target_is_fitted_closely_and_honestly():
+    x = np.random.default_rng(0).random((800, 3))
+    y = np.sin(3 * x[:, 0] * x[:, 1]) + x[:, 2] ** 2
+    mean, std = PFNRegressor().fit(x[:400], y[:400]).predict(x[400:], return_std=True)
+    assert np.abs(mean - y[400:]).mean() < 0.003 * y.std()
+    assert np.mean(np.abs(mean - y[400:]) < 2 * std) > 0.85

@@ -65,11 +65,12 @@ def _squared_distance(left: Tensor, right: Tensor, weights: Tensor, offset: floa
 
 
 def _equal_keys(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-    """The index pairs at which `left` equals the sorted `right`."""
+    """The index pairs at which `left` equals `right`."""
+    right, places = right.sort()
     first = torch.searchsorted(right, left)
     counts = torch.searchsorted(right, left, right=True) - first
     down = torch.repeat_interleave(counts)
-    return down, torch.arange(len(down), device=down.device) + (first - counts.cumsum(0) + counts)[down]
+    return down, places[torch.arange(len(down), device=down.device) + (first - counts.cumsum(0) + counts)[down]]
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Kernel:
         return replace(self, weights=self.weights * kept.scatter(1, order, kept))
 
     def parts(self, left: Rows, right: Rows) -> Parts:
-        """`right` is sorted by key. Passes over the matrix dominate the cost, hence the in-place operations."""
+        """Passes over the matrix dominate the cost, hence the in-place operations."""
         base = _squared_distance(*_weighted(left, right, self.weights[SMOOTH] / self.shape), 1.0)
         smooth = torch.addcmul(self.smooth_scale.log(), base.log(), -self.shape).exp_()
         distance = _squared_distance(*_weighted(left, right, self.weights[ROUGH]), ROUGH_FLOOR).sqrt_()

@@ -12,6 +12,7 @@ from pfnbench.models.base import mlp
 from pfnbench.models.distributions import Classes, NormalMixture
 from pfnbench.models.kernel.gram import Moments
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets, class_logits
+from pfnbench.models.scaling import soft_clip
 
 COMPONENTS = 3
 
@@ -162,6 +163,8 @@ class RegressionHead(Head):
         logits, offsets, log_stds, blend = self.query(self._with_table(features, table)).split(
             [COMPONENTS] * 3 + [7], 1
         )
+        # Within a few standard deviations: where the fit is nearly exact, a trace of a crude estimate would ruin it.
+        corrections = scale[:, None] * soft_clip(corrections / scale[:, None], 5.0)
         location = centre + (corrections * (blend.tanh() + blend.new_tensor([0.3, 0, 0, 0, 0, 0, 0]))).sum(1)
         means = location[:, None] + scale[:, None] * offsets
         stds = scale[:, None] * (2 * log_stds + log_stds.new_tensor([-0.7, -0.1, 0.7])).clamp(-4, 5).exp()

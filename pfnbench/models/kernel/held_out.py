@@ -17,7 +17,7 @@ def leave_out(factor: Tensor, coefficients: Tensor, y: Tensor, noise: Tensor, gr
         return values.new_zeros(groups, *values.shape[1:]).index_add(0, group, values)
 
     if groups == len(group):
-        precision = torch.cholesky_inverse(factor).diagonal()
+        precision = total(torch.cholesky_inverse(factor).diagonal())
     else:
         members = torch.nn.functional.one_hot(group).to(factor.dtype)
         precision = torch.linalg.solve_triangular(factor, members, upper=False).square().sum(0)

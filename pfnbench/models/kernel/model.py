@@ -19,6 +19,7 @@ from pfnbench.models.kernel.evidence import Evidence, gradient_outer_product, we
 from pfnbench.models.kernel.gram import BLOCK_ROWS, Kernel, Moments, Rows, factorise, predict
 from pfnbench.models.kernel.heads import ClassHead, RegressionHead
 from pfnbench.models.kernel.held_out import leave_out
+from pfnbench.models.kernel.ordering import content_order, row_keys
 from pfnbench.models.kernel.refiner import Belief, Refiner
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets, Targets
 from pfnbench.models.registry import ARCHITECTURES
@@ -30,16 +31,6 @@ REMOVABLE = (*CHANNEL_PARTS, "warp", "propagation", "reweighting")
 GROWTH = 0.8
 FEWEST_ROUND_ROWS = 150
 FLOAT64_ROWS = 1500
-
-
-def row_keys(values: Tensor) -> Tensor:
-    """A hash of each row's contents, in exact integer arithmetic."""
-    bits = (values.double().nan_to_num(1.2345e300) + 0.0).contiguous().view(torch.int64)
-    mixed = (bits ^ (bits >> 31)) + torch.arange(1, bits.shape[1] + 1, device=bits.device) * 0x632BE59BD9B4E019
-    for multiplier in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D):
-        mixed = mixed * multiplier
-        mixed = mixed ^ (mixed >> 29)
-    return mixed.sum(1)
 
 
 @dataclass(frozen=True)
@@ -98,9 +89,8 @@ class KernelPFN(PFN):
         return Rescaled(NormalMixture(*parts), scaler.shift, scaler.scale)
 
     def _solve(self, x: Tensor, y: Tensor, categorical: Tensor, classes: int) -> Solved:
-        # Ordered by content, any leading rows are a random sample that does not depend on the order given.
-        order, key = y.argsort(stable=True), row_keys(x)
-        order = order[key[order].argsort(stable=True)]
+        key = row_keys(x)
+        order = content_order(key, y)
         x, y, key, dtype = x[order], y[order], key[order], self.dtype
         targets = (
             ClassTargets(y.long(), classes, dtype)
@@ -121,8 +111,8 @@ class KernelPFN(PFN):
         # A query that copies a context row is judged by rows left out alone; a new one, by rows left out with their
         # copies, which would otherwise make it look far too easy.
         last = slice(-schedule[-1], None)
-        copies = key[last].unique_consecutive(return_inverse=True)[1]
-        groupings = [torch.arange(len(copies), device=x.device), *([copies] if copies[-1] < len(copies) - 1 else [])]
+        copies = key[last].unique(return_inverse=True)[1]
+        groupings = [torch.arange(len(copies), device=x.device), *([copies] if copies.max() < len(copies) - 1 else [])]
         latent = (
             leave_out(factor[last, last], coefficients[last], columns[last], noise[last], group) for group in groupings
         )
