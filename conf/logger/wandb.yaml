@@ -2,4 +2,4 @@ name: wandb
 mode: offline  # online sends the run to W&B
 project: pfnbench
 entity: null
-group: null    # the name of `out`
+group: null    # the name of `out`, or of the sweep that a report covers

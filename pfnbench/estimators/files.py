@@ -8,13 +8,24 @@ import pandas as pd
 
 from pfnbench.estimators.classifier import PFNClassifier
 from pfnbench.estimators.regressor import PFNRegressor
-from pfnbench.models.storage import locate_model
+from pfnbench.models import load_model
 from pfnbench.runs.folder import write_atomically
-from pfnbench.tables.reading import read_table
+from pfnbench.tables.reading import is_parquet, read_table
 from pfnbench.tables.targets import read_labelled
 from pfnbench.tables.writing import write_csv
 
 log = logging.getLogger(__name__)
+
+
+def _refuse_if_far_too_long(path: Path, max_rows: int) -> None:
+    """Counting lines takes a moment, and parsing them would not. A file near the limit gets the exact check later."""
+    if path.is_file() and not is_parquet(path):
+        with path.open("rb") as file:
+            lines = sum(1 for line in file if line.strip(b" ,;\t\r\n"))
+        if lines > 5 * max_rows:
+            raise ValueError(
+                f"{path} has {lines:,} lines, past this model's limit of {max_rows:,} rows. Use a random sample."
+            )
 
 
 def predict_file(
@@ -28,7 +39,7 @@ def predict_file(
     categorical: Collection[str],
     decimal: str | None,
 ) -> None:
-    locate_model(model)
+    _refuse_if_far_too_long(train, load_model(model).max_rows)
     if out.is_dir() or (out.exists() and any(path.exists() and out.samefile(path) for path in (train, test))):
         raise ValueError(f"--out {out} is a folder or one of the input files. Name a new file.")
     table = read_labelled(train, target, kind, categorical, decimal)
@@ -52,7 +63,7 @@ def predict_file(
             regressor.predict_quantiles(queries, quantiles), columns=[f"quantile_{q:g}" for q in quantiles]
         )
         frame.insert(0, "prediction", regressor.predict(queries))
-    if out.suffix.lower() == ".parquet":
+    if is_parquet(out):
         write_atomically(out, frame.to_parquet(index=False))
     else:
         write_csv(frame, out)

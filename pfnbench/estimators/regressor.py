@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from pfnbench.estimators.base import PFNEstimator
 
@@ -51,6 +51,7 @@ class PFNRegressor(RegressorMixin, PFNEstimator):
 
     def predict_log_density(self, X: Any, y: Any) -> np.ndarray:
         """The log density of each query's y. Leading dimensions of `y` give several values for each query."""
+        check_is_fitted(self)
         y = np.asarray(y, float)
         leading = y.shape[: y.ndim - 1 - len(self.output_shape_)]
         values = torch.tensor(y).reshape(-1, 1, len(X), self.context_.y.shape[-1])

@@ -81,10 +81,8 @@ def report(
     if merged_elsewhere:
         write_scores(scores, out)
     about = Section("About", [*circumstances(runs), METHOD])
-    return write_document(
-        f"pfnbench: {out.resolve().name}",
-        [about, Section("By settings", by_settings), *body],
-        out,
-        logger,
-        out.resolve().name,
-    )
+    # The report of one sweep joins that sweep's W&B group.
+    name = out.resolve().name
+    sweeps = {Path(method).parent.name for method in cells["method"] if Path(method).name.isdigit()} - {""}
+    parts = [about, Section("By settings", by_settings), *body]
+    return write_document(f"pfnbench: {name}", parts, out, logger, sweeps.pop() if len(sweeps) == 1 else name)

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 import subprocess
 from importlib import metadata
 from pathlib import Path
@@ -17,7 +18,7 @@ PACKAGES = {
 def _commit() -> str | None:
     """Of the checkout that holds this package, or else the one it was installed from."""
     checkout = Path(__file__).parents[2]
-    if (checkout / ".git").exists():
+    if (checkout / ".git").exists() and shutil.which("git"):
         command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=12"]
         return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
     source = json.loads(metadata.distribution("pfnbench").read_text("direct_url.json") or "{}")

@@ -21,6 +21,7 @@ NUMBER = {
     )
     for decimal, group in ((".", ","), (",", "."))
 }
+PLAIN_NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?"
 DATE = re.compile(
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?:[ T].*)?|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4}"
 )
@@ -60,13 +61,15 @@ def number(value: str, decimal: str) -> float | None:
 
 def decimal_mark(column: pd.Series) -> str | None:
     """The decimal mark that reads more of a clean column, if either does."""
-    values = column.dropna().unique()[:2000]
+    values = [value for value in column.dropna().unique() if "," in value or "." in value][:300]
     points, commas = (sum(number(value, decimal) is not None for value in values) for decimal in ".,")
     return None if points == commas or 2 * max(points, commas) < len(values) else "." if points > commas else ","
 
 
 def to_numbers(column: pd.Series, decimal: str | None, required: bool = False) -> pd.Series | None:
     """A clean column as floats, or None if it holds text. Stray text among numbers is an error, never a category."""
+    if decimal == "." and column.dropna().str.fullmatch(PLAIN_NUMBER).all():
+        return column.astype(float)
     values = [value for value in column.dropna().unique() if value.lower() not in NO_NUMBER]
     decimal = decimal_mark(column) or decimal
     numbers = {value: number(value, decimal or ".") for value in values}

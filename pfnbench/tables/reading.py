@@ -19,6 +19,10 @@ SAMPLE_CHARACTERS = 200_000
 log = logging.getLogger(__name__)
 
 
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq")
+
+
 def _records(text: str, delimiter: str, strict: bool) -> dict[int, list[str]]:
     """The rows that hold anything, by line number."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
@@ -134,7 +138,7 @@ def read_table(
     if decimal not in (None, ".", ","):
         raise ValueError(f"The decimal mark is '.' or ','; got {decimal!r}.")
     with _naming(path):
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if is_parquet(path):
             frame = pd.read_parquet(path).rename(columns=str).reset_index(drop=True)
             return frame.astype({name: "category" for name in categorical if name in frame})
         frame, delimiter = _read_text(path)
