@@ -1,10 +1,10 @@
 defaults:
   - common
   - logger: wandb
+  - _self_
   - suite: bundled
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
-  - _self_
 out: runs/evaluate  # the command adds a digest of its overrides, so that repeating it carries on
 methods: [kernel, catboost, xgboost, lightgbm, random_forest, linear]
 budgets: [0]        # seconds of tuning; 0 is the library's defaults

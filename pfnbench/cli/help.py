@@ -42,7 +42,8 @@ def describe(command: str) -> str:
         shipped = sorted(path.stem for path in (Path(__file__).parents[1] / "weights").glob("*.safetensors"))
         choices["methods"] = [*shipped, *choices.pop("method"), "or a run's or a sweep's folder"]
     conf = files("pfnbench.conf")
-    settings = (conf / f"{command}.yaml").read_text().partition("_self_\n")[2].splitlines()
+    lines = (conf / f"{command}.yaml").read_text().splitlines()
+    settings = [line for line in lines if not line.startswith(("defaults:", "  - "))]
     if command == "train":
         settings += [f"trainer.{line}" for line in (conf / "trainer" / "default.yaml").read_text().splitlines()]
     sections = {
