@@ -151,9 +151,9 @@ def test_columns_in_another_order_are_an_error():
 def test_a_long_table_of_few_distinct_rows_gives_each_its_class_share():
     rng = np.random.default_rng(0)
     x, cells = rng.integers(2, size=(2400, 2)), np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
-    shares = np.array([0.1, 0.7, 0.9, 0.4])
-    classifier = PFNClassifier().fit(x, rng.random(len(x)) < shares[x @ [2, 1]])
-    np.testing.assert_allclose(classifier.predict_proba(cells)[:, 1], shares, atol=0.06)
+    y = rng.random(len(x)) < np.array([0.1, 0.7, 0.9, 0.4])[x @ [2, 1]]
+    shares = [y[(x == cell).all(1)].mean() for cell in cells]
+    np.testing.assert_allclose(PFNClassifier().fit(x, y).predict_proba(cells)[:, 1], shares, atol=0.04)
 
 
 def test_a_noise_free_target_is_fitted_closely_and_honestly():
