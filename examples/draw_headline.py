@@ -16,5 +16,5 @@ for kind, panel in zip(("classification", "regression"), panels, strict=True):
     names = ["kernel PFN (ours)" if method == "kernel" else method for method in table.index]
     panel.hlines(names, table["95% low"], table["95% high"], colours, linewidth=2, alpha=0.5)
     panel.scatter(table.iloc[:, 0], names, color=colours)
-    panel.set(title=kind, xlabel=f"{table.columns[0]}, with a 95% interval over tables")
+    panel.set(title=kind, xlabel=f"{table.columns[0]}, with 95% interval")
 figure.savefig(ROOT / "docs" / "figures" / "headline.png", dpi=100)
