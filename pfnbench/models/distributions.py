@@ -75,10 +75,6 @@ class NormalMixture(Density):
     means: Tensor
     stds: Tensor
 
-    @classmethod
-    def single(cls, mean: Tensor, std: Tensor) -> "NormalMixture":
-        return cls(torch.zeros_like(mean)[..., None], mean[..., None], std.expand_as(mean)[..., None])
-
     @property
     def mean(self) -> Tensor:
         return (self.logits.softmax(-1) * self.means).sum(-1)

@@ -162,3 +162,9 @@ def test_a_noise_free_target_is_fitted_closely_and_honestly():
     mean, std = PFNRegressor().fit(x[:400], y[:400]).predict(x[400:], return_std=True)
     assert np.abs(mean - y[400:]).mean() < 0.003 * y.std()
     assert np.mean(np.abs(mean - y[400:]) < 2 * std) > 0.85
+
+
+def test_a_category_with_thousands_of_levels_does_no_harm():
+    x, y = houses(3200)
+    x = x.assign(customer=[f"c{row // 2}" for row in range(len(x))])
+    assert r2_score(NEW_Y, predict(x, y, NEW_X.assign(customer="c7"))) > 0.99

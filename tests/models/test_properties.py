@@ -79,7 +79,8 @@ def test_each_check_catches_a_broken_model(check, mean):
             return context
 
         def answer(self, state, x):
-            return NormalMixture.single(mean(state, x), torch.tensor(1.0))
+            means = mean(state, x)[..., None]
+            return NormalMixture(0 * means, means, torch.ones_like(means))
 
     with pytest.raises(AssertionError):
         check(Broken(GP.domain), GP.sample(generator_for(0)))

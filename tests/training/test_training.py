@@ -119,3 +119,11 @@ def test_a_sweep_runs_through_submitit(here):
     settings = f"train -m hydra/launcher=submitit_local {TINY_RUN} trainer.max_steps=1 seed=3 out=sweep"
     subprocess.run([*COMMAND, *settings.split()], check=True, timeout=200)
     assert read_record(here / "sweep/0/model.safetensors")["config"]["seed"] == 3
+
+
+def test_a_failed_job_closes_its_wandb_run(here):
+    import wandb
+
+    assert "abacus" in refusal("train trainer.accelerator=abacus trainer.validation_batches=1 out=a")
+    assert len(list(here.glob("a/wandb/offline-run-*"))) == 1
+    assert wandb.run is None
