@@ -151,12 +151,10 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
         self.prepare_ = dense_numbers()
         self.classes_ = np.unique(y)
         labels = (y[:, None] == self.classes_).astype(float)
-        self.shares_, self.scale_ = labels.mean(0), math.sqrt(labels.var(0).mean()) + 1e-9
-        self.process_ = self.method.fitted(
-            self.prepare_.fit_transform(X), (labels - self.shares_) / self.scale_, self.seed, LABEL_NOISE_FLOOR
-        )
+        labels = (labels - labels.mean(0)) / (math.sqrt(labels.var(0).mean()) + 1e-9)
+        self.process_ = self.method.fitted(self.prepare_.fit_transform(X), labels, self.seed, LABEL_NOISE_FLOOR)
         residuals = self.process_.weights / torch.cholesky_inverse(self.process_.factor).diagonal()[:, None]
-        held_out = (labels - self.shares_) / self.scale_ - residuals.numpy()
+        held_out = labels - residuals.numpy()
         self.calibration_ = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(held_out, y)
         return self
 

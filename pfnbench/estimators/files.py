@@ -39,7 +39,8 @@ def predict_file(
     categorical: Collection[str],
     decimal: str | None,
 ) -> None:
-    _refuse_if_far_too_long(train, load_model(model).max_rows)
+    network = load_model(model)
+    _refuse_if_far_too_long(train, network.max_rows)
     if out.is_dir() or (out.exists() and any(path.exists() and out.samefile(path) for path in (train, test))):
         raise ValueError(f"--out {out} is a folder or one of the input files. Name a new file.")
     table = read_labelled(train, target, kind, categorical, decimal)
@@ -53,12 +54,12 @@ def predict_file(
         log.info("Treating %r (%d distinct values) as %s; --kind changes that.", target, table.y.nunique(), table.kind)
 
     if table.kind == "classification":
-        classifier = PFNClassifier(model).fit(table.x, table.y.astype(str) if table.y.dtype == float else table.y)
+        classifier = PFNClassifier(network).fit(table.x, table.y.astype(str) if table.y.dtype == float else table.y)
         probabilities = classifier.predict_proba(queries)
         frame = pd.DataFrame(probabilities, columns=[f"probability_{label}" for label in classifier.classes_])
         frame.insert(0, "prediction", classifier.classes_[probabilities.argmax(1)])
     else:
-        regressor = PFNRegressor(model).fit(table.x, table.y)
+        regressor = PFNRegressor(network).fit(table.x, table.y)
         frame = pd.DataFrame(
             regressor.predict_quantiles(queries, quantiles), columns=[f"quantile_{q:g}" for q in quantiles]
         )
