@@ -109,7 +109,8 @@ def run(study: Study) -> list[Section]:
     )
     cells = pd.concat([grid, slow], ignore_index=True).drop_duplicates(["dataset", "entry"])
     caption = (
-        "Seconds to fit and to predict all buses. The PFNs and GPs compute their standard deviations in that time."
+        "Seconds to fit, and to predict the means of all buses. On the way the GPs compute their standard deviations, "
+        "and the PFNs their distributions, but not yet the standard deviations of those."
     )
     sections = [
         Section(
