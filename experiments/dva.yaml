@@ -1,5 +1,5 @@
 question: Which of the decoupled-value attention slides' claims hold, with the same compute for every variant?
-small:  # about 7 core-hours
+small:  # about 4 core-hours
   parts: [variants, residual, priors]
   backbones: [transformer, cnn, rnn, lstm]
   dimensions: [1, 2, 5, 10]
@@ -9,22 +9,27 @@ small:  # about 7 core-hours
   residual: [1, 2, 5, 10, 100]
   seeds: [0]
   deciding_seeds: [0, 1, 2]
-  rates: [1.0e-3, 3.0e-3, 1.0e-2]
-  minutes: {search: 0.4, grid: 2.5, deciding: 8, residual: 1}
+  rates: [2.0e-3, 6.0e-3, 2.0e-2]
+  minutes: {search: 0.2, grid: 1.1, wide: 3, deciding: 4, residual: 1.5}
   points: null
   datasets: 64
   context_shares: [0.125, 0.25, 0.5, 1]
-  training: {trainer.validations: 12, trainer.validation_batches: 8}
+  training: {trainer.clock: cpu, trainer.validations: 12, trainer.validation_batches: 12}
+  network: {optimizer: muon, optimizer.decay: linear, model.width: 32, model.heads: 2}
+  wider_networks:  # one head must hold all the inputs
+    d50: {model.width: 64, model.heads: 1, model.layers: 2}
+    d100: {model.width: 128, model.heads: 1, model.layers: 2}
   priors:
     d1: {rows: 80, queries: 100, tables: 8, lengthscale: 0.6}
     d2: {rows: 80, queries: 100, tables: 8, lengthscale: 0.6}
     d5: {rows: 320, queries: 100, tables: 2, lengthscale: 0.6}
     d10: {rows: 400, queries: 100, tables: 2, lengthscale: 0.6}
-    d50: {rows: 400, queries: 100, tables: 2, lengthscale: 3.0}
-    d100: {rows: 400, queries: 100, tables: 2, lengthscale: 4.0}
+    d50: {rows: 400, queries: 200, tables: 1, outputs: 2, lengthscale: 3.0}
+    d100: {rows: 400, queries: 200, tables: 1, outputs: 2, lengthscale: 4.0}
   prior_names: [gp, jumps, compositional]
-  across_priors: {model.attention: va}
-  powerflow_model: {prior: gp_smooth, model.width: 128, model.layers: 1, trainer.max_minutes: 2}
+  across_priors: {model.attention: va, optimizer.lr: 6.0e-3, trainer.max_minutes: 2}
+  powerflow_model: {prior: gp_smooth, prior.correlated: 0, prior.outputs: 4, model.width: 128, model.heads: 1,
+                    model.layers: 1, optimizer.lr: 1.0e-3, trainer.max_minutes: 1}
   powerflow_scenarios: {suite.rows: [500]}
   slides_nll:  # read off the slides' plots
     d1: {cnn va: -2.88, transformer va: -2.64, cnn dva: -2.99, transformer dva: -3.11, rnn va: -3.06, rnn dva: -2.99,
@@ -53,7 +58,7 @@ smoke:
   rates: [1.0e-3]
   datasets: 2
   context_shares: [0.5, 1]
-  training: {trainer.max_steps: 2, trainer.validations: 2, trainer.validation_batches: 1, model.width: 16}
+  training: {trainer.max_steps: 2, trainer.validations: 2, trainer.validation_batches: 1}
   priors:
     d1: {rows: 12, queries: 8, tables: 1}
     d2: {rows: 12, queries: 8, tables: 1}
@@ -63,5 +68,7 @@ paper:
   datasets: 256
   # Training rows in all. The slides give no amount for 50D.
   points: {d1: 8.0e+7, d2: 8.0e+7, d5: 6.4e+8, d10: 8.0e+8, d50: 2.4e+9, d100: 2.4e+9}
-  minutes: {search: 3, grid: 60, deciding: 60, residual: 60}
+  minutes: {search: 3, grid: 60, wide: 60, deciding: 60, residual: 60}
+  network: {model.width: 128, model.heads: 4}
+  across_priors: {trainer.max_minutes: 60}
   powerflow_model: {trainer.max_minutes: 60}

@@ -9,3 +9,4 @@ head: adaptive       # buckets placed by a predicted location and scale; or bars
 buckets: 32
 solver_steps: 64     # residual_dva only
 solver_heads: 1      # residual_dva only
+factorised: false    # residual_dva only: one uncertainty path for queries and one for outputs; fast with many outputs

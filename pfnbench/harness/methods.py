@@ -46,7 +46,8 @@ class TrainedModel(Method):
 
     def settings(self) -> dict[str, Any]:
         training = self.record["training"]
-        settings = flatten(self.record["config"]) | {"weights": training["weights"], "train_s": training["seconds"]}
+        cost = {"weights": training["weights"], "train_s": training["seconds"], "train_cpu_s": training["cpu_seconds"]}
+        settings = flatten(self.record["config"]) | cost
         settings["prior"] = settings.pop("prior._target_").rpartition(".")[2]
         return {name: str(value) if isinstance(value, list) else value for name, value in settings.items()}
 

@@ -10,8 +10,10 @@ import torch
 from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
+from pfnbench.baselines.normal import NormalRegressor
 from pfnbench.baselines.scoring import class_probabilities, one_vs_rest_auc
 from pfnbench.baselines.tuner import Trial, configured, search
+from pfnbench.estimators import PFNRegressor
 from pfnbench.harness.plan import Job
 from pfnbench.models.distributions import kl_from_normal
 from pfnbench.tasks import Task
@@ -62,6 +64,13 @@ def density_scores(estimator: Any, task: Task, test: np.ndarray) -> dict[str, fl
     return scores
 
 
+def _means(estimator: Any, x: Any) -> np.ndarray:
+    """Standard deviations are asked for wherever they are on offer, so that the time includes them."""
+    if isinstance(estimator, PFNRegressor | NormalRegressor):
+        return estimator.predict(x, return_std=True)[0]
+    return estimator.predict(x)
+
+
 def fit_and_score(job: Job, params: dict[str, Any]) -> dict[str, float]:
     task = job.task
     train, test = task.folds[job.fold]
@@ -69,7 +78,7 @@ def fit_and_score(job: Job, params: dict[str, Any]) -> dict[str, float]:
     started = time.perf_counter()
     estimator.fit(task.x.iloc[train], task.y[train])
     fitted = time.perf_counter()
-    prediction = class_probabilities(estimator, x, task.classes) if task.classes else estimator.predict(x)
+    prediction = class_probabilities(estimator, x, task.classes) if task.classes else _means(estimator, x)
     times = {"fit_s": fitted - started, "predict_s": time.perf_counter() - fitted}
     if task.classes:
         scores = classification_scores(task.y[test], prediction)

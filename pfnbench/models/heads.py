@@ -15,7 +15,7 @@ class Readout:
     A rule that makes its own estimate passes it as `location` (one column an output, or a class) and `log_scale`.
     """
 
-    features: Tensor  # [tables, queries, outputs, width]
+    features: Tensor  # [tables, queries, outputs, width]; the same for all queries if that dimension is 1
     location: Tensor | None = None
     log_scale: Tensor | None = None
 
@@ -50,6 +50,7 @@ class RowHead(nn.Module):
             location = readout.location + location * scale
         features = nn.functional.pad(readout.features, (0, 1))
         if self.kind == "bars":
+            features = features.expand(*location.shape, -1).clone()
             features[..., -1] = location
             return Bars(self.buckets(features))
         return Rescaled(NormalBars(self.buckets(features)), location, scale)

@@ -5,6 +5,7 @@ import os
 import platform
 import shutil
 import subprocess
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -31,14 +32,18 @@ def _processor() -> str:
     return names[0].partition(":")[2].strip() if names else platform.processor()
 
 
+@cache
+def _versions() -> dict[str, str]:
+    installed = {package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()}
+    return {name: installed[name] for name in sorted(PACKAGES & set(installed))}
+
+
 def provenance() -> dict[str, Any]:
     import torch
 
-    installed = {package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()}
     gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
     return {
         "commit": _commit(),
         "hardware": {"processor": _processor(), "cores": os.cpu_count(), "gpus": gpus, "system": platform.system()},
-        "versions": {"python": platform.python_version()}
-        | {name: installed[name] for name in sorted(PACKAGES & set(installed))},
+        "versions": {"python": platform.python_version()} | _versions(),
     }

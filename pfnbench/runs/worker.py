@@ -32,9 +32,14 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _serve(connection: Connection) -> None:
+def follow_parent() -> None:
+    """Leaves Ctrl-C to the parent, and exits when it does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _serve(connection: Connection) -> None:
+    follow_parent()
     while True:
         try:
             request = connection.recv_bytes()

@@ -17,14 +17,10 @@ def cases_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def run(study: Study) -> list[Section]:
-    settings, runs = study.settings, {}
-    if settings.removed:
-        runs = {"whole": study.train("whole", settings.short_run)}
-        runs |= {
-            f"no {part}": study.train(f"no_{part}", settings.short_run, {"model.without": [part]})
-            for part in settings.removed
-        }
-    methods: list = ["kernel", *labelled(runs | {"untrained": study.train("untrained", UNTRAINED)}), *settings.controls]
+    settings = study.settings
+    runs = {"whole": settings.short_run} if settings.removed else {}
+    runs |= {f"no {part}": {**settings.short_run, "model.without": [part]} for part in settings.removed}
+    methods: list = ["kernel", *labelled(study.train_all(runs | {"untrained": UNTRAINED})), *settings.controls]
     cases = cases_table(study.evaluate("cases", methods, settings.cases))
     sections = [
         Section(

@@ -96,7 +96,7 @@ def density_figure(rows: int, seed: int) -> Picture:
 
 def run(study: Study) -> list[Section]:
     settings = study.settings
-    runs = {name: study.train(name.replace(" ", "_"), model) for name, model in settings.models.items()}
+    runs = study.train_all(settings.models)
     choice = score(study, "choice", runs, ["least_squares"], settings.choice, {"seed": study.config["seed"] + 1})
     grid = score(study, "scenarios", runs, [SHIPPED, *settings.rivals], settings.scenarios)
     slow = score(

@@ -12,10 +12,9 @@ def run(study: Study) -> list[Section]:
     settings = study.settings
     methods = [*settings.methods, *labelled(train_variants(study))]
     cells = study.evaluate("methods", methods, settings.tables, settings.levels)
-    controls = {
-        "prior with corruptions": study.train("corrupted", settings.control),
-        "prior without": study.train("clean", settings.control, {"prior.irrelevant": 0, "prior.outliers": 0}),
-    }
+    clean = {**settings.control, "prior.irrelevant": 0, "prior.outliers": 0}
+    runs = study.train_all({"corrupted": settings.control, "clean": clean})
+    controls = {"prior with corruptions": runs["corrupted"], "prior without": runs["clean"]}
     control = study.evaluate("control", labelled(controls), settings.tables, settings.levels)
     items = [item for kind in HEADLINE for item in robustness(control, kind, prefix="control_")]
     return [*evaluation_sections(cells), Section("Control: a kernel PFN whose prior lacks the corruptions", items)]

@@ -20,10 +20,10 @@ from pfnbench.harness.store import read_scores
 from pfnbench.report.build import METHOD, circumstances
 from pfnbench.report.document import Section, write_document
 from pfnbench.report.statistics import with_entries
-from pfnbench.runs.config import compose_config
+from pfnbench.runs.config import check_counts, compose_config
 from pfnbench.runs.folder import exclusive, flatten, write_json
 from pfnbench.runs.provenance import provenance
-from pfnbench.training.run import train
+from pfnbench.training.parallel import train_all
 
 EXPERIMENTS = Path(str(files("pfnbench.experiments")))
 SCALES = ("smoke", "small", "paper")
@@ -44,15 +44,20 @@ class Study:
     config: dict[str, Any]
     out: Path
 
-    def train(self, name: str, *settings: Mapping[str, Any]) -> Path:
-        """Later settings win. Returns the run's folder."""
-        merged = {key: value for part in (self.settings.get("training", {}), *settings) for key, value in part.items()}
-        listed = ["trainer.threads=1", *overrides(OmegaConf.create(merged)), *self.config["train"]]
-        config = compose_config("train", listed) | {"logger": self.config["logger"], "out": name}
-        folder = self.out / "training" / name
-        log.info("Training %s", name)
-        train(config, folder, self.out.name)
-        return folder
+    def train_all(self, runs: Mapping[str, Mapping[str, Any]]) -> dict[str, Path]:
+        """Each name's settings, over the study's `training`. Returns the runs' folders."""
+        folders, configs = {}, {}
+        for name, settings in runs.items():
+            merged = OmegaConf.create({**self.settings.get("training", {}), **settings})
+            listed = ["trainer.threads=1", *overrides(merged), *self.config["train"]]
+            place = name.replace(" ", "_")
+            folders[name] = self.out / "training" / place
+            configs[folders[name]] = compose_config("train", listed) | {"logger": self.config["logger"], "out": place}
+        train_all(configs, self.out.name, self.config["workers"])
+        return folders
+
+    def train(self, name: str, settings: Mapping[str, Any]) -> Path:
+        return self.train_all({name: settings})[name]
 
     def evaluate(
         self,
@@ -109,6 +114,7 @@ def load_settings(name: str, scale: str, changes: Mapping[str, Any]) -> tuple[st
 
 def reproduce(config: dict[str, Any], out: Path) -> None:
     name, scale = config["study"], config["scale"]
+    check_counts(config, {"workers": 1})
     question, settings = load_settings(name, scale, config["set"])
     if settings.get("tables", {}).get("suite") == "folder" and not config["data"]:
         raise ValueError(f"The {name} study runs on a folder of tables. Give it with data=FOLDER.")

@@ -8,12 +8,12 @@ from pfnbench.studies.runner import Study, labelled
 
 
 def train_variants(study: Study) -> dict[str, Path]:
-    return {
-        f"{backbone} {attention}": study.train(
-            f"{backbone}_{attention}", {"model": backbone, "model.attention": attention}, study.settings.row_model
-        )
-        for backbone, attention in study.settings.variants
-    }
+    return study.train_all(
+        {
+            f"{backbone} {attention}": {"model": backbone, "model.attention": attention, **study.settings.row_model}
+            for backbone, attention in study.settings.variants
+        }
+    )
 
 
 def run(study: Study) -> list[Section]:

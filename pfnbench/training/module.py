@@ -3,6 +3,7 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -18,6 +19,8 @@ from pfnbench.training.muon import Muon
 from pfnbench.training.objective import measure, training_loss
 
 OPTIMIZERS = {"adamw": torch.optim.AdamW, "muon": Muon}
+STEPS_BETWEEN_LOGS = 10
+CLOCKS = {"wall": "seconds", "cpu": "cpu_seconds"}
 
 
 @dataclass(frozen=True)
@@ -51,15 +54,18 @@ class Budget:
 
     steps: int | None
     minutes: float | None
+    clock: str = "wall"
 
     def __post_init__(self) -> None:
+        if self.clock not in CLOCKS:
+            raise ValueError(f"trainer.clock is wall or cpu; got {self.clock!r}.")
         limits = [limit for limit in (self.steps, self.minutes) if limit is not None]
         if not limits or not all(isinstance(limit, int | float) and limit >= 0 for limit in limits):
             raise ValueError("Set trainer.max_steps or trainer.max_minutes to a number, 0 or more.")
 
-    def progress(self, step: int, seconds: float) -> float:
-        spent = ((step, self.steps), (seconds / 60, self.minutes))
-        return min(1.0, max(used / limit if limit else 1.0 for used, limit in spent if limit is not None))
+    def progress(self, step: int, spent: Mapping[str, float]) -> float:
+        shares = ((step, self.steps), (spent[CLOCKS[self.clock]] / 60, self.minutes))
+        return min(1.0, max(used / limit if limit else 1.0 for used, limit in shares if limit is not None))
 
 
 class PFNModule(LightningModule):
@@ -74,7 +80,7 @@ class PFNModule(LightningModule):
 
     @property
     def progress(self) -> float:
-        return self.budget.progress(self.global_step, self.spent["seconds"])
+        return self.budget.progress(self.global_step, self.spent)
 
     def _restart_clock(self) -> None:
         self._clock = (time.perf_counter(), time.process_time())
@@ -96,7 +102,8 @@ class PFNModule(LightningModule):
             for draw in draws
         ]
         loss = torch.stack(losses).mean()
-        self.log("train/loss", loss, batch_size=1)
+        if self.logger and (self.global_step + 1) % STEPS_BETWEEN_LOGS == 0:
+            self.logger.log_metrics({"train/loss": loss.item()}, self.global_step)
         self.spent["tables"] += sum(len(draw.x_query) for draw in draws) * self.trainer.world_size
         return loss
 
@@ -113,8 +120,9 @@ class PFNModule(LightningModule):
         """Every rank takes the first one's clock, so that all stop on the same step."""
         wall, cpu = self._clock
         self._restart_clock()
-        self.spent["seconds"] += self.trainer.strategy.broadcast(self._clock[0] - wall)
-        self.spent["cpu_seconds"] += self._clock[1] - cpu
+        wall, cpu = self.trainer.strategy.broadcast((self._clock[0] - wall, self._clock[1] - cpu))
+        self.spent["seconds"] += wall
+        self.spent["cpu_seconds"] += cpu
 
     def validation_step(self, draws: list[Batch], index: int) -> None:
         for draw in draws:
@@ -124,7 +132,7 @@ class PFNModule(LightningModule):
     def on_validation_epoch_end(self) -> None:
         means = {name: fmean(values) for name, values in self._measures.items()}
         self._measures.clear()
-        point = {"step": self.global_step, "seconds": self.spent["seconds"], "tables": self.spent["tables"]} | means
+        point = {"step": self.global_step} | {name: self.spent[name] for name in (*CLOCKS.values(), "tables")} | means
         self.curve = [earlier for earlier in self.curve if earlier["step"] < self.global_step] + [point]
         if self.logger:
             self.logger.log_metrics({f"validation/{name}": value for name, value in means.items()}, self.global_step)

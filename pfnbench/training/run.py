@@ -45,7 +45,8 @@ def prepare(config: dict[str, Any]) -> tuple[Prior, PFNModule]:
         raise ValueError(f"The model's settings do not fit it: {error}") from None
     # Minutes alone replace the default number of steps.
     steps = trainer["default_steps"] if trainer["max_steps"] is trainer["max_minutes"] is None else trainer["max_steps"]
-    return prior, PFNModule(model, Recipe(**config["optimizer"]), Budget(steps, trainer["max_minutes"]), config["seed"])
+    budget = Budget(steps, trainer["max_minutes"], trainer["clock"])
+    return prior, PFNModule(model, Recipe(**config["optimizer"]), budget, config["seed"])
 
 
 def _decisive(config: dict[str, Any]) -> dict[str, Any]:
@@ -77,7 +78,6 @@ def _trainer(settings: dict[str, Any], out: Path, logger: Any) -> Trainer:
         val_check_interval=1,
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
-        log_every_n_steps=10,
         logger=logger,
         callbacks=[Pace(out / CHECKPOINT, settings["checkpoint_seconds"], settings["validations"]), BudgetBar()],
         plugins=[AtomicCheckpoints()],
@@ -100,7 +100,7 @@ def _fit(trainer: Trainer, module: PFNModule, data: PriorData, checkpoint: Path)
         module.load_state_dict(stored["state_dict"])
         module.on_load_checkpoint(stored)
         step = stored["global_step"]
-    if module.budget.progress(step, module.spent["seconds"]) < 1:
+    if module.budget.progress(step, module.spent) < 1:
         trainer.fit(module, data, ckpt_path=checkpoint if step else None, weights_only=True)
     elif not module.curve:
         trainer.validate(module, data, verbose=False)

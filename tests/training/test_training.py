@@ -107,7 +107,8 @@ def test_the_rate_warms_up_and_decays():
     recipe = Recipe(**compose_config("train")["optimizer"])
     assert recipe.rate(0) < recipe.lr / 10 < recipe.lr * 0.99 < recipe.rate(recipe.warmup)
     assert recipe.rate(1) == 0
-    assert Budget(100, 1).progress(10, 30) == 0.5
+    assert Budget(100, 1).progress(10, {"seconds": 30, "cpu_seconds": 15}) == 0.5
+    assert Budget(100, 1, "cpu").progress(10, {"seconds": 30, "cpu_seconds": 15}) == 0.25
 
 
 def test_muon_orthogonalises():

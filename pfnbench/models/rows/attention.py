@@ -26,6 +26,7 @@ class Wiring:
     heads: int
     solver_steps: int
     solver_heads: int
+    factorised: bool = False
 
 
 class AttentionRule(nn.Module, ABC):

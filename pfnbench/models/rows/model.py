@@ -40,12 +40,13 @@ class RowPFN(PFN):
         buckets: int = 32,
         solver_steps: int = 64,
         solver_heads: int = 1,
+        factorised: bool = False,
     ) -> None:
         super().__init__(domain)
         inputs = domain.features * (2 if domain.missing else 1)
-        self.rule = ATTENTION_RULES[attention](
-            Wiring(inputs, domain.max_classes, backbone, similarity, width, layers, heads, solver_steps, solver_heads)
-        )
+        sizes = (width, layers, heads, solver_steps, solver_heads)
+        wiring = Wiring(inputs, domain.max_classes, backbone, similarity, *sizes, factorised)
+        self.rule = ATTENTION_RULES[attention](wiring)
         self.head = RowHead(head, width, buckets, domain.max_classes)
 
     def inputs(self, scaling: TableScaling, x: Tensor) -> Tensor:

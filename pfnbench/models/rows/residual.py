@@ -6,9 +6,7 @@ keys are tied, so the weights are computed once for all steps and all outputs.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,44 +17,9 @@ from pfnbench.models.heads import Readout
 from pfnbench.models.registry import ATTENTION_RULES
 from pfnbench.models.rows.attention import AttentionRule, Wiring
 from pfnbench.models.rows.similarity import POWERS
+from pfnbench.models.rows.solver import SolverGradient, refine_values
 
 SUMMARY_SIZE = 4
-
-
-def refine_values(attend: Callable[[Tensor], Tensor], noise: Tensor, y: Tensor, steps: int) -> Tensor:
-    """The accumulated values `a`, with (weights + noise) a close to y."""
-    total, stream, direction = torch.zeros_like(y), y, y
-    energy = stream.square().sum(-2, keepdim=True)
-    # Steps fade out once the stream is spent, rather than dividing zero by zero.
-    spent = 1e-14 * energy + 1e-100
-    past = y.new_empty(*y.shape[:-2], y.shape[-1], steps, y.shape[-2])
-    for step in range(steps):
-        past[..., step, :] = (stream / (energy + spent).sqrt()).mT
-        read = attend(direction) + noise * direction
-        size = energy / ((direction * read).sum(-2, keepdim=True) + spent * noise)
-        total, stream = total + size * direction, stream - size * read
-        # Rounding brings back directions already removed; take them out again.
-        removed = past[..., : step + 1, :]
-        stream = stream - (stream.mT[..., None, :] @ removed.mT @ removed)[..., 0, :].mT
-        previous, energy = energy, stream.square().sum(-2, keepdim=True)
-        if (energy < 100 * spent).all():
-            break
-        direction = stream + energy / (previous + spent) * direction
-    return total
-
-
-class SolverGradient(torch.autograd.Function):
-    """Passes the solved values on. Their gradient is a second run of the same iteration, which is far more stable
-    than differentiating every step."""
-
-    @staticmethod
-    def forward(ctx: Any, mismatch: Tensor, values: Tensor, solve: Callable[[Tensor], Tensor]) -> Tensor:
-        ctx.solve = solve
-        return values.clone()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.solve(gradient), None, None
 
 
 @dataclass(frozen=True)
@@ -70,7 +33,8 @@ class Solution:
 @ATTENTION_RULES.register("residual_dva")
 class ResidualDecoupledValueAttention(AttentionRule):
     """Each head has its own range and noise. A separate path, which sees how near the context is and how well each
-    head fitted it, blends the heads and sets the uncertainty."""
+    head fitted it, blends the heads and sets the uncertainty. If `factorised`, it runs once a query and once a column,
+    rather than once for each pair."""
 
     def __init__(self, wiring: Wiring) -> None:
         super().__init__(wiring)
@@ -80,7 +44,13 @@ class ResidualDecoupledValueAttention(AttentionRule):
         self.log_noise = nn.Parameter((spread * 1.8 - 3) / 4)
         self.bend = nn.Linear(width, wiring.inputs, bias=False)
         self.bend_gate = nn.Parameter(torch.zeros(()))
-        self.describe = mlp(heads * (len(POWERS) + SUMMARY_SIZE + 2) + 2, 2 * width, width)
+        of_query, of_column = heads * len(POWERS) + 2, heads * SUMMARY_SIZE
+        if wiring.factorised:
+            self.describe_query = mlp(of_query, 2 * width, width)
+            self.describe = mlp(of_column, 2 * width, width)
+            self.sensitivity = nn.Linear(width, width)
+        else:
+            self.describe = mlp(of_query + of_column + 2 * heads, 2 * width, width)
         self.blend = mlp(width, width, 2 * heads, 0.1)
 
     def _x_stream(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -124,15 +94,21 @@ class ResidualDecoupledValueAttention(AttentionRule):
         rows = state.keys.shape[2]
         nearness = (nearness / rows + 1e-12).log().transpose(1, 2).to(x.dtype) / x.new_tensor(POWERS).sqrt()
         summary = state.summary.transpose(1, 2).to(x.dtype)[:, None]
-        disagreement = ((estimates - estimates.roll(1, -1)).detach().square() + 1e-8).log() / 12
+        nearness = nearness.flatten(2)[:, :, None].asinh()
         radius = x.square().mean(-1, keepdim=True).log1p()[:, :, None]
-        seen = [nearness.flatten(2)[:, :, None].asinh(), summary.flatten(3), disagreement, radius]
-        seen += [estimates.detach().asinh() / 3, (x != 0).to(x.dtype).mean(-1, keepdim=True)[:, :, None]]
-        features = self.describe(torch.cat([part.expand(*estimates.shape[:3], -1) for part in seen], -1))
-        features = features + 0.1 * stream[:, :, None]
+        filled = (x != 0).to(x.dtype).mean(-1, keepdim=True)[:, :, None]
+        # A head's values times its noise are its residuals, whose size is a first guess at the error.
+        log_scales = 3 * summary[..., 1] + 4 * self.log_noise
+        if self.wiring.factorised:
+            features = self.describe(summary.flatten(3))
+            of_query = self.describe_query(torch.cat([nearness, radius, filled], -1))[:, :, 0] + 0.1 * stream
+            log_scales = log_scales + (of_query @ self.sensitivity(features[:, 0]).mT)[..., None]
+        else:
+            disagreement = ((estimates - estimates.roll(1, -1)).detach().square() + 1e-8).log() / 12
+            seen = [nearness, summary.flatten(3), disagreement, radius, estimates.detach().asinh() / 3, filled]
+            features = self.describe(torch.cat([part.expand(*estimates.shape[:3], -1) for part in seen], -1))
+            features = features + 0.1 * stream[:, :, None]
 
         location_shares, scale_shares = (4 * self.blend(features)).unflatten(-1, (2, -1)).softmax(-1).unbind(-2)
-        # A head's values times its noise are its residuals, whose size is a first guess at the error.
-        residual_size = 3 * summary[..., 1] + 4 * self.log_noise
         location = (location_shares * estimates).sum(-1) + state.offset
-        return Readout(features, location, (scale_shares * residual_size).sum(-1))
+        return Readout(features, location, (scale_shares * log_scales).sum(-1))

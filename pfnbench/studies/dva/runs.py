@@ -1,6 +1,6 @@
 """Trains and scores the study's variants, each with the same compute and the same learning-rate search."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,23 +46,34 @@ def _budget(study: Study, dimensions: int, minutes: float) -> dict[str, Any]:
     }
 
 
-def train_variant(study: Study, variant: Variant, part: str, seed: int) -> Path:
+def _run_settings(study: Study, variant: Variant, part: str, rate: float) -> dict[str, Any]:
     settings, dimensions = study.settings, variant.dimensions
-    chosen = {f"prior.{name}": value for name, value in prior_settings(study, dimensions).items()}
-    chosen |= {"model": variant.backbone, "model.attention": variant.attention, "model.similarity": variant.similarity}
+    return {
+        **{f"prior.{name}": value for name, value in prior_settings(study, dimensions).items()},
+        **settings.network,
+        **settings.wider_networks.get(f"d{dimensions}", {}),
+        **_budget(study, dimensions, settings.minutes[part]),
+        "model": variant.backbone,
+        "model.attention": variant.attention,
+        "model.similarity": variant.similarity,
+        "optimizer.lr": rate,
+    }
 
-    def trial_loss(rate: float) -> float:
-        run = study.train(
-            f"search/{variant.folder}_{rate:g}",
-            chosen,
-            _budget(study, dimensions, settings.minutes.search),
-            {"optimizer.lr": rate},
-        )
-        return read_record(run / FILE_NAME)["training"]["validation"]["nll"]
 
-    rate = min(settings.rates, key=trial_loss) if len(settings.rates) > 1 else settings.rates[0]
-    budget = _budget(study, dimensions, settings.minutes[part])
-    return study.train(f"{part}/{variant.folder}_{seed}", chosen, budget, {"optimizer.lr": rate, "seed": seed})
+def search_rates(study: Study, variants: Sequence[Variant]) -> dict[Variant, float]:
+    """Each variant's rate with the lowest validation loss after a short run."""
+    rates = list(study.settings.rates)
+    if len(rates) == 1:
+        return dict.fromkeys(variants, rates[0])
+    names = {(variant, rate): f"search/{variant.folder}_{rate:g}" for variant in variants for rate in rates}
+    runs = study.train_all(
+        {
+            name: _run_settings(study, variant, "search", rate) | {"trainer.validations": 1}
+            for (variant, rate), name in names.items()
+        }
+    )
+    losses = {key: read_record(runs[name] / FILE_NAME)["training"]["validation"]["nll"] for key, name in names.items()}
+    return {variant: min((losses[variant, rate], rate) for rate in rates)[1] for variant in variants}
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,9 @@ class Scored:
 
     runs: dict[tuple[Variant, int], Path]
     cells: pd.DataFrame
+
+    def __add__(self, other: "Scored") -> "Scored":
+        return Scored(self.runs | other.runs, pd.concat([self.cells, other.cells], ignore_index=True))
 
 
 def score_runs(
@@ -89,9 +103,17 @@ def score_runs(
     )
 
 
-def train_and_score(study: Study, part: str, variants: Iterable[Variant], seeds: Iterable[int]) -> Scored:
-    runs = {(variant, seed): train_variant(study, variant, part, seed) for seed in seeds for variant in variants}
-    widths = sorted({variant.dimensions for variant, _ in runs})
+def train_and_score(study: Study, part: str, variants: Sequence[Variant], seeds: Sequence[int]) -> Scored:
+    rates = search_rates(study, variants)
+    names = {(variant, seed): f"{part}/{variant.folder}_{seed}" for seed in seeds for variant in variants}
+    folders = study.train_all(
+        {
+            name: _run_settings(study, variant, part, rates[variant]) | {"seed": seed}
+            for (variant, seed), name in names.items()
+        }
+    )
+    runs = {key: folders[name] for key, name in names.items()}
+    widths = sorted({variant.dimensions for variant in variants})
     return Scored(
         runs, pd.concat([score_runs(study, f"{part}_{width}d", runs, width) for width in widths], ignore_index=True)
     )

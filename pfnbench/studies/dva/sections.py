@@ -20,7 +20,8 @@ COLUMNS = {
     "mse": "MSE",
     "coverage": "90% coverage",
     "weights": "weights",
-    "train_s": "train s",
+    "optimizer.lr": "rate",
+    "train_cpu_s": "train CPU s",
     "seconds": "fit + predict s",
 }
 
@@ -59,12 +60,9 @@ def residual(study: Study) -> list[Section]:
 
 def priors(study: Study) -> list[Section]:
     settings = study.settings
-    runs = {
-        name: study.train(
-            f"priors/{name}", {"prior": name, "trainer.max_minutes": settings.minutes.grid}, settings.across_priors
-        )
-        for name in settings.prior_names
-    }
+    chosen = {**settings.network, **settings.across_priors}
+    folders = study.train_all({f"priors/{name}": {"prior": name, **chosen} for name in settings.prior_names})
+    runs = {name: folders[f"priors/{name}"] for name in settings.prior_names}
     suite = {"suite": "prior", "suite.datasets": settings.datasets}
     losses = {
         f"on {name}": study.evaluate(f"prior_{name}", [*labelled(runs), "mean"], suite, {"prior@suite.prior": name})
@@ -85,16 +83,16 @@ def variants(study: Study) -> list[Section]:
     settings = study.settings
     listed = [Variant(*parts) for parts in itertools.product(settings.dimensions, settings.backbones, RULES)]
     listed += [Variant(width, "transformer", rule, "linear") for width in settings.linear for rule in RULES]
-    listed += [Variant(width, "transformer", rule) for width in settings.wide for rule in RULES]
     grid = train_and_score(study, "grid", listed, settings.seeds)
+    listed = [Variant(width, "transformer", rule) for width in settings.wide for rule in RULES]
+    grid += train_and_score(study, "wide", listed, settings.seeds)
     listed = [Variant(width, "transformer", rule) for width in settings.deciding for rule in RULES]
     deciding = train_and_score(study, "deciding", listed, settings.deciding_seeds)
     pairs = pictures.attention_by_distance(study, deciding)
 
-    runs = {
-        f"{DVA}/{seed}": study.train(f"powerflow/{seed}", settings.powerflow_model, {"seed": seed})
-        for seed in settings.deciding_seeds
-    }
+    seeds = settings.deciding_seeds
+    folders = study.train_all({f"powerflow/{seed}": {**settings.powerflow_model, "seed": seed} for seed in seeds})
+    runs = {f"{DVA}/{seed}": folders[f"powerflow/{seed}"] for seed in seeds}
     power = powerflow.score(
         study, "powerflow", runs, ["per_bus", "least_squares", "mean"], settings.powerflow_scenarios
     )

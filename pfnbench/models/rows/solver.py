@@ -1,0 +1,43 @@
+"""The iteration of residual DVA: conjugate gradients, for every output at once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def refine_values(attend: Callable[[Tensor], Tensor], noise: Tensor, y: Tensor, steps: int) -> Tensor:
+    """The accumulated values `a`, with (weights + noise) a close to y."""
+    total, stream, direction = torch.zeros_like(y), y, y
+    energy = stream.square().sum(-2, keepdim=True)
+    # Steps fade out once the stream is spent, rather than dividing zero by zero.
+    spent = 1e-14 * energy + 1e-100
+    past = y.new_empty(*y.shape[:-2], y.shape[-1], steps, y.shape[-2])
+    for step in range(steps):
+        past[..., step, :] = (stream / (energy + spent).sqrt()).mT
+        read = attend(direction) + noise * direction
+        size = energy / ((direction * read).sum(-2, keepdim=True) + spent * noise)
+        total, stream = total + size * direction, stream - size * read
+        # Rounding brings back directions already removed; take them out again.
+        removed = past[..., : step + 1, :]
+        stream = stream - (stream.mT[..., None, :] @ removed.mT @ removed)[..., 0, :].mT
+        previous, energy = energy, stream.square().sum(-2, keepdim=True)
+        if (energy < 100 * spent).all():
+            break
+        direction = stream + energy / (previous + spent) * direction
+    return total
+
+
+class SolverGradient(torch.autograd.Function):
+    """Passes the solved values on. Their gradient is a second run of the same iteration, which is far more stable
+    than differentiating every step."""
+
+    @staticmethod
+    def forward(ctx: Any, mismatch: Tensor, values: Tensor, solve: Callable[[Tensor], Tensor]) -> Tensor:
+        ctx.solve = solve
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.solve(gradient), None, None
