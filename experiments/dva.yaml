@@ -17,8 +17,8 @@ small:  # about 4 core-hours
   training: {trainer.clock: cpu, trainer.validations: 12, trainer.validation_batches: 12}
   network: {optimizer: muon, optimizer.decay: linear, model.width: 32, model.heads: 2}
   wider_networks:  # one head must hold all the inputs
-    d50: {model.width: 64, model.heads: 1, model.layers: 2}
-    d100: {model.width: 128, model.heads: 1, model.layers: 2}
+    d50: {model.width: 64, model.heads: 1, model.layers: 1, model.head_width: 32}
+    d100: {model.width: 128, model.heads: 1, model.layers: 1, model.head_width: 32}
   priors:
     d1: {rows: 80, queries: 100, tables: 8, lengthscale: 0.6}
     d2: {rows: 80, queries: 100, tables: 8, lengthscale: 0.6}
@@ -28,8 +28,8 @@ small:  # about 4 core-hours
     d100: {rows: 400, queries: 200, tables: 1, outputs: 2, lengthscale: 4.0}
   prior_names: [gp, jumps, compositional]
   across_priors: {model.attention: va, optimizer.lr: 6.0e-3, trainer.max_minutes: 2}
-  powerflow_model: {prior: gp_smooth, prior.correlated: 0, prior.outputs: 4, model.width: 128, model.heads: 1,
-                    model.layers: 1, optimizer.lr: 1.0e-3, trainer.max_minutes: 1}
+  powerflow_model: {prior: gp_smooth, prior.correlated: 0, prior.outputs: 16, model.width: 128, model.heads: 1,
+                    model.layers: 1, model.head_width: 16, model.buckets: 16, optimizer.lr: 1.0e-3, trainer.max_minutes: 1}
   powerflow_scenarios: {suite.rows: [500]}
   slides_nll:  # read off the slides' plots
     d1: {cnn va: -2.88, transformer va: -2.64, cnn dva: -2.99, transformer dva: -3.11, rnn va: -3.06, rnn dva: -2.99,
@@ -70,5 +70,6 @@ paper:
   points: {d1: 8.0e+7, d2: 8.0e+7, d5: 6.4e+8, d10: 8.0e+8, d50: 2.4e+9, d100: 2.4e+9}
   minutes: {search: 3, grid: 60, wide: 60, deciding: 60, residual: 60}
   network: {model.width: 128, model.heads: 4}
+  wider_networks: {d50: {model.layers: 3}, d100: {model.layers: 3}}
   across_priors: {trainer.max_minutes: 60}
   powerflow_model: {trainer.max_minutes: 60}

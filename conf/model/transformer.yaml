@@ -7,6 +7,7 @@ layers: 3
 heads: 4
 head: adaptive       # buckets placed by a predicted location and scale; or bars, which are fixed
 buckets: 32
+head_width: null     # twice the width; the head runs once for each query and output
 solver_steps: 64     # residual_dva only
 solver_heads: 1      # residual_dva only
 factorised: false    # residual_dva only: one uncertainty path for queries and one for outputs; fast with many outputs

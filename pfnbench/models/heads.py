@@ -1,7 +1,9 @@
 """The head that the row PFNs share."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from pfnbench.models.base import mlp
@@ -24,14 +26,14 @@ class RowHead(nn.Module):
     """`bars` has fixed buckets. `adaptive` places them by a predicted location and scale, so their width does not
     cap precision."""
 
-    def __init__(self, kind: str, width: int, buckets: int, max_classes: int) -> None:
+    def __init__(self, kind: str, width: int, buckets: int, max_classes: int, hidden: int) -> None:
         super().__init__()
         if kind not in ("adaptive", "bars"):
             raise ValueError(f"Unknown head {kind!r}; choose from adaptive, bars.")
         self.kind = kind
-        self.placement = mlp(width, 2 * width, 2, 0.1)
-        self.buckets = mlp(width + 1, 2 * width, buckets, 0.1)
-        self.classes = mlp(width, 2 * width, max_classes + 1, 0.1) if max_classes else None
+        self.placement = mlp(width, hidden, 2, 0.1)
+        self.buckets: Any = mlp(width + 1, hidden, buckets, 0.1)
+        self.classes = mlp(width, hidden, max_classes + 1, 0.1) if max_classes else None
 
     def classify(self, readout: Readout, classes: int) -> Classes:
         assert self.classes is not None
@@ -48,9 +50,10 @@ class RowHead(nn.Module):
         scale = log_scale.clamp(-16, 5).exp()
         if readout.location is not None:
             location = readout.location + location * scale
-        features = nn.functional.pad(readout.features, (0, 1))
         if self.kind == "bars":
-            features = features.expand(*location.shape, -1).clone()
-            features[..., -1] = location
-            return Bars(self.buckets(features))
-        return Rescaled(NormalBars(self.buckets(features)), location, scale)
+            features = readout.features.expand(*location.shape, -1)
+            return Bars(self.buckets(torch.cat([features, location[..., None]], -1)))
+        # The input that `bars` gives the location is zero here; leaving it out saves copying the features.
+        first = self.buckets[0]
+        logits = self.buckets[1:](nn.functional.linear(readout.features, first.weight[:, :-1], first.bias))
+        return Rescaled(NormalBars(logits), location, scale)

@@ -58,7 +58,7 @@ def curves(
     panels: Mapping[str, Mapping[str, pd.Series]], x_label: str, y_label: str, marked: bool = True, **axes: Any
 ) -> Figure:
     """A panel for each title, and in it a line for each name."""
-    columns = min(len(panels), 2 if len(panels) == 4 else 3)
+    columns = min(len(panels), 2 if len(panels) == 4 else 3 if len(panels) < 10 else 4)
     rows = -(-len(panels) // columns)
     figure, drawn = canvas(2.4 + max(4.8, 2.9 * columns), 0.6 + 2.9 * rows, rows, columns)
     style = styles(name for lines in panels.values() for name in lines)

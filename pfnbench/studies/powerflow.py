@@ -48,12 +48,13 @@ def error_table(cells: pd.DataFrame) -> pd.DataFrame:
     return table.rename_axis(["scenario", "method"]).sort_values(["scenario", "MAE"])
 
 
-def speed_table(cells: pd.DataFrame) -> pd.DataFrame:
-    seconds = cells[cells["dataset"] == cells["dataset"][cells["entry"] == PER_BUS].iloc[0]].set_index("entry")[
-        "seconds"
-    ]
-    ratios = {f"times faster than {rival}": seconds[rival] / seconds for rival in (PER_BUS, SHARED, "least_squares")}
-    return pd.DataFrame({"seconds": seconds} | ratios).rename_axis("method").sort_values("seconds")
+def speed_table(repeats: list[pd.DataFrame]) -> pd.DataFrame:
+    """Medians over the repeats. Each ratio is taken within one repeat."""
+    seconds = pd.DataFrame([cells.groupby("entry")["seconds"].mean() for cells in repeats])
+    ratios = {rival: seconds.rdiv(seconds[rival], axis=0) for rival in (PER_BUS, SHARED, "least_squares")}
+    table = {"seconds": seconds.median(), "fastest": seconds.min(), "slowest": seconds.max()}
+    table |= {f"times faster than {rival}": ratio.median() for rival, ratio in ratios.items()}
+    return pd.DataFrame(table).rename_axis("method").sort_values("seconds")
 
 
 def context_size_figure(cells: pd.DataFrame) -> Picture:
@@ -94,50 +95,47 @@ def density_figure(rows: int, seed: int) -> Picture:
     )
 
 
-def run(study: Study) -> list[Section]:
+def boosters_section(study: Study) -> Section:
     settings = study.settings
+    rivals = [SHIPPED, *settings.rivals, *settings.boosters]
+    cells = score(study, "boosters", {}, rivals, settings.scenarios, settings.with_boosters)
+    table = error_table(cells)
+    table["candidates"] = cells.set_index(["dataset", "entry"])["candidates"].rename_axis(table.index.names)
+    return Section("Boosted trees", [Table("boosters", "Tuned boosters, one model a bus.", table, True)])
+
+
+def run(study: Study) -> list[Section]:
+    settings, seed = study.settings, study.config["seed"]
     runs = study.train_all(settings.models)
-    choice = score(study, "choice", runs, ["least_squares"], settings.choice, {"seed": study.config["seed"] + 1})
-    grid = score(study, "scenarios", runs, [SHIPPED, *settings.rivals], settings.scenarios)
-    slow = score(
-        study,
-        "scenarios",
-        runs,
-        [SHIPPED, *settings.rivals, "per_bus", "shared"],
-        settings.scenarios,
-        settings.with_gps,
+    choice = score(study, "choice", runs, ["least_squares"], settings.choice, {"seed": seed + 1})
+    rivals, rows = [SHIPPED, *settings.rivals, "shared"], max(settings.scenarios["suite.rows"])
+    cells = pd.concat(
+        [
+            score(study, "scenarios", runs, rivals, settings.scenarios),
+            score(study, "scenarios", {}, ["per_bus"], settings.scenarios, settings.with_gps),
+        ],
+        ignore_index=True,
     )
-    cells = pd.concat([grid, slow], ignore_index=True).drop_duplicates(["dataset", "entry"])
-    caption = (
-        "Seconds to fit, and to predict the means of all buses. On the way the GPs compute their standard deviations, "
-        "and the PFNs their distributions, but not yet the standard deviations of those."
-    )
-    sections = [
-        Section(
-            "Accuracy",
-            [
-                Table("errors", "Errors in p.u., beside the GPs.", error_table(slow), True),
-                context_size_figure(cells),
-                Table("errors_all", "Every load range and context size.", error_table(cells)),
-            ],
-        ),
-        Section("Speed", [Table("speed", caption, speed_table(slow), True)]),
-        Section("Uncertainty", [density_figure(max(settings.scenarios["suite.rows"]), study.config["seed"])]),
-        Section(
-            "Choosing the shipped model",
-            [Table("choice", "On scenarios that are used nowhere else.", error_table(choice))],
-        ),
+    largest = error_table(cells[cells["dataset"].str.endswith(f"_rows_{rows}")])
+    accuracy = [
+        Table("errors", f"Errors in p.u., with {rows} context rows.", largest, True),
+        context_size_figure(cells),
+        Table("errors_all", "Every load range and context size.", error_table(cells)),
     ]
-    if settings.boosters:
-        trees = score(
-            study,
-            "boosters",
-            {},
-            [SHIPPED, *settings.rivals, *settings.boosters],
-            settings.scenarios,
-            settings.with_boosters,
-        )
-        sections.append(
-            Section("Boosted trees", [Table("boosters", "Tuned boosters, one model a bus.", error_table(trees), True)])
-        )
-    return sections
+    boosters = [boosters_section(study)] if settings.boosters else []
+    repeats = [
+        score(study, f"timing_{repeat}", runs, [*rivals, "per_bus"], settings.scenarios, settings.timing)
+        for repeat in range(settings.timing_repeats)
+    ]
+    caption = (
+        "Seconds to fit, and to predict every bus with standard deviations (least squares has none): "
+        f"the median of {len(repeats)} runs, one method at a time."
+    )
+    chosen = Table("choice", "On scenarios that are used nowhere else.", error_table(choice))
+    return [
+        Section("Accuracy", accuracy),
+        Section("Speed", [Table("speed", caption, speed_table(repeats), True)]),
+        Section("Uncertainty", [density_figure(rows, seed)]),
+        *boosters,
+        Section("Choosing the shipped model", [chosen]),
+    ]

@@ -28,6 +28,8 @@ def _category_keys(column: pd.Series) -> pd.Series:
 
 def _native_numbers(column: pd.Series) -> np.ndarray | None:
     """The column as floats if it needs no parsing. Dates and durations become days."""
+    if column.dtype == np.float64:
+        return column.to_numpy()
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     content = types.infer_dtype(column, skipna=True)
@@ -54,7 +56,7 @@ class Column:
 
     @classmethod
     def fit(cls, column: pd.Series) -> "Column":
-        if column.isna().all():
+        if column.array.isna().all():
             return cls("empty")
         if not isinstance(column.dtype, pd.CategoricalDtype):
             if _native_numbers(column) is not None:

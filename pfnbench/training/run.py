@@ -15,7 +15,7 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
-from pfnbench.models.storage import FILE_NAME, build_model, serialise_model
+from pfnbench.models.storage import FILE_NAME, build_model, serialise_model, with_defaults
 from pfnbench.priors import Prior
 from pfnbench.priors.base import derive_seed
 from pfnbench.runs.config import build, check_counts, import_plugins
@@ -60,8 +60,10 @@ def _claim(out: Path, config: dict[str, Any]) -> None:
         write_json(record, {"config": config} | provenance())
     elif not record.exists():
         raise ValueError(f"{out} already holds a model. Choose another out.")
-    elif changed := differences(_decisive(json.loads(record.read_text())["config"]), _decisive(config)):
-        raise ValueError(f"{out} holds a run with other settings ({'; '.join(changed[:4])}). Choose another out.")
+    else:
+        both = (json.loads(record.read_text())["config"], config)
+        if changed := differences(*(_decisive(one) | {"model": with_defaults(one["model"])} for one in both)):
+            raise ValueError(f"{out} holds a run with other settings ({'; '.join(changed[:4])}). Choose another out.")
 
 
 def _trainer(settings: dict[str, Any], out: Path, logger: Any) -> Trainer:

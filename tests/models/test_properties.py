@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from pfnbench import models
 from pfnbench.models import KernelPFN, RowPFN, TabPFN, check_properties, load_model
 from pfnbench.models.distributions import NormalMixture
-from pfnbench.models.rows.residual import refine_values
+from pfnbench.models.rows.solver import refine_values
 from pfnbench.models.storage import shipped_models
 from pfnbench.priors import generator_for
 from pfnbench.priors.gp import GPPrior

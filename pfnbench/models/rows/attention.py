@@ -47,7 +47,7 @@ class AttentionRule(nn.Module, ABC):
 
 
 class Projections(nn.Module):
-    """One layer's multi-head projections. Values may carry several outputs, which share one attention matrix."""
+    """One layer's multi-head projections."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -59,20 +59,26 @@ class Projections(nn.Module):
         # Tied at the start, so that attention begins by favouring similar rows.
         self.to_key.load_state_dict(self.to_query.state_dict())
 
+    def _split(self, projection: nn.Linear, stream: Tensor) -> Tensor:
+        return projection(self.norm(stream)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
     def queries(self, stream: Tensor) -> Tensor:
-        return self.to_query(self.norm(stream)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return self._split(self.to_query, stream)
 
     def keys(self, stream: Tensor) -> Tensor:
-        return self.to_key(self.norm(stream)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return self._split(self.to_key, stream)
 
-    def values(self, source: Tensor) -> Tensor:
-        """[tables, rows, outputs, width] -> [tables, heads, rows, outputs × channels]."""
-        return self.to_value(source).unflatten(-1, (self.heads, -1)).permute(0, 3, 1, 2, 4).flatten(3)
+    def values(self, stream: Tensor) -> Tensor:
+        return self._split(self.to_value, stream)
 
     def output(self, read: Tensor) -> Tensor:
-        """The inverse arrangement of `values`."""
-        channels = self.to_output.in_features // self.heads
-        return self.to_output(read.unflatten(-1, (-1, channels)).permute(0, 2, 3, 1, 4).flatten(3))
+        return self.to_output(read.transpose(1, 2).flatten(2))
+
+    def folded(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """An embedding, then the value and output projections, as one weight [width, heads × inputs] and bias."""
+        values = (self.to_value.weight @ weight).unflatten(0, (self.heads, -1))
+        combined = torch.einsum("whc,hci->whi", self.to_output.weight.unflatten(1, (self.heads, -1)), values)
+        return combined.flatten(1), self.to_output(self.to_value(bias))
 
 
 class LayeredRule(AttentionRule):
@@ -84,11 +90,9 @@ class LayeredRule(AttentionRule):
         self.layers: Any = nn.ModuleList(Projections(wiring.width, wiring.heads) for _ in range(wiring.layers))
         self.norm = nn.LayerNorm(wiring.width)
 
-    def embed_targets(self, y: Tensor, classes: int) -> Tensor:
-        """[tables, rows, outputs, width]."""
-        if classes:
-            return self.embed_y(functional.one_hot(y.long() + 1, self.embed_y.in_features).to(y.dtype))
-        return self.embed_y(functional.pad(y[..., None], (0, self.wiring.max_classes)))
+    def target_codes(self, y: Tensor, classes: int) -> Tensor:
+        """[tables, rows, outputs, 1 + classes]: y itself, or a zero and the one-hot label."""
+        return functional.one_hot(y.long() + 1, classes + 1).to(y.dtype) if classes else y[..., None]
 
     def first_layer_weights(self, state: Any, x: Tensor) -> Tensor:
         """[tables, heads, queries, rows], for inspection."""
@@ -102,10 +106,11 @@ class VanillaAttention(LayeredRule):
     """Queries, keys and values all come from the sum of the x and y embeddings, so outputs share nothing."""
 
     def encode(self, x: Tensor, y: Tensor, classes: int) -> list[tuple[Tensor, Tensor]]:
-        stream = (self.embed_x(x)[:, :, None] + self.embed_targets(y, classes)).transpose(1, 2).flatten(0, 1)
+        targets = self.embed_y(functional.pad(self.target_codes(y, classes), (0, self.wiring.max_classes - classes)))
+        stream = (self.embed_x(x)[:, :, None] + targets).transpose(1, 2).flatten(0, 1)
         state, memory = [], None
         for index, layer in enumerate(self.layers):
-            state.append((layer.keys(stream), layer.values(layer.norm(stream)[:, :, None])))
+            state.append((layer.keys(stream), layer.values(stream)))
             if index < len(self.layers) - 1:
                 stream, memory = self._advance(index, stream, state[index], memory)
         return state
@@ -119,7 +124,7 @@ class VanillaAttention(LayeredRule):
 
     def _advance(self, index: int, stream: Tensor, cached: tuple[Tensor, Tensor], memory: Any) -> tuple[Tensor, Any]:
         layer = self.layers[index]
-        read = layer.output(self.similarity.attend(layer.queries(stream), *cached))[:, :, 0]
+        read = layer.output(self.similarity.attend(layer.queries(stream), *cached))
         return self.backbone(index, stream, read, memory)
 
 
@@ -136,13 +141,18 @@ class DecoupledValueAttention(LayeredRule):
         return streams
 
     def encode(self, x: Tensor, y: Tensor, classes: int) -> list[tuple[Tensor, Tensor]]:
-        targets, streams = self.embed_targets(y, classes), self._x_streams(x, len(self.layers))
-        return [(layer.keys(stream), layer.values(targets)) for layer, stream in zip(self.layers, streams, strict=True)]
+        codes, streams = self.target_codes(y, classes), self._x_streams(x, len(self.layers))
+        return [(layer.keys(stream), codes) for layer, stream in zip(self.layers, streams, strict=True)]
 
     def read(self, state: list[tuple[Tensor, Tensor]], x: Tensor) -> Readout:
+        """Values are affine in y, so y itself is averaged and then embedded: an output adds one column to a read."""
         *streams, last = self._x_streams(x, len(self.layers) + 1)
-        reads = [
-            layer.output(self.similarity.attend(layer.queries(stream), *cached))
-            for layer, stream, cached in zip(self.layers, streams, state, strict=True)
-        ]
-        return Readout(torch.stack(reads).sum(0) + 0.3 * self.norm(last)[:, :, None])
+        means, weights, rest = [], [], 0.3 * self.norm(last)
+        for layer, stream, (keys, codes) in zip(self.layers, streams, state, strict=True):
+            values = codes.flatten(2)[:, None].expand(-1, layer.heads, -1, -1)
+            mean = self.similarity.attend(layer.queries(stream), keys, values).unflatten(-1, codes.shape[2:])
+            weight, bias = layer.folded(self.embed_y.weight[:, : codes.shape[-1]], self.embed_y.bias)
+            means.append(mean.permute(0, 2, 3, 1, 4).flatten(3))
+            weights.append(weight)
+            rest = rest + bias
+        return Readout((torch.cat(means, -1) @ torch.cat(weights, 1).T).add_(rest[:, :, None]))

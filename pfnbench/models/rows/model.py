@@ -41,13 +41,14 @@ class RowPFN(PFN):
         solver_steps: int = 64,
         solver_heads: int = 1,
         factorised: bool = False,
+        head_width: int | None = None,
     ) -> None:
         super().__init__(domain)
         inputs = domain.features * (2 if domain.missing else 1)
         sizes = (width, layers, heads, solver_steps, solver_heads)
         wiring = Wiring(inputs, domain.max_classes, backbone, similarity, *sizes, factorised)
         self.rule = ATTENTION_RULES[attention](wiring)
-        self.head = RowHead(head, width, buckets, domain.max_classes)
+        self.head = RowHead(head, width, buckets, domain.max_classes, head_width or 2 * width)
 
     def inputs(self, scaling: TableScaling, x: Tensor) -> Tensor:
         """Padded to the full width and rescaled to the same length, with a flag for each missing cell."""

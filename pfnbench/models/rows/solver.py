@@ -9,6 +9,7 @@ from torch import Tensor
 
 def refine_values(attend: Callable[[Tensor], Tensor], noise: Tensor, y: Tensor, steps: int) -> Tensor:
     """The accumulated values `a`, with (weights + noise) a close to y."""
+    y = y.mT.contiguous().mT  # each column lies together in memory
     total, stream, direction = torch.zeros_like(y), y, y
     energy = stream.square().sum(-2, keepdim=True)
     # Steps fade out once the stream is spent, rather than dividing zero by zero.

@@ -65,6 +65,23 @@ def _by_width(
     return _row(measure, estimates, [value.within(**bounds) for value in estimates.values()])
 
 
+def _gain(variant: str) -> Statistic:
+    """The share of the exact GP's gain over the context mean."""
+    return lambda kl: 1 - kl[variant] / kl["mean"]
+
+
+def _failure_of_va(cells: pd.DataFrame, widths: list[int]) -> dict[str, str]:
+    """Where DVA learns nothing either, the budget may be to blame."""
+    estimates, answers = {}, []
+    for width in widths:
+        va, dva = (estimate(cells, width, _gain(variant)) for variant in (VA, DVA))
+        failed = va.within(high=0.1)
+        estimates[f"{width}D"] = va
+        answers.append(None if failed and not dva.within(low=0.1) else failed)
+    measure = "share of the exact GP's gain over the mean that VA gets: below 0.1, where DVA's is above"
+    return _row(measure, estimates, answers)
+
+
 def _localisation(pairs: pd.DataFrame) -> dict[str, str]:
     correlations = pairs.groupby(["attention", "seed"])[["distance", "weight"]].apply(
         lambda own: own["weight"].corr(own["distance"], "spearman")
@@ -93,13 +110,7 @@ def claims_table(
             lambda kl: 1 - kl[DVA] / kl[VA],
             low=0.5,
         ),
-        _by_width(
-            grid,
-            settings["wide"],
-            "share of the exact GP's gain over the mean that VA gets: below 0.1",
-            lambda kl: 1 - kl[VA] / kl["mean"],
-            high=0.1,
-        ),
+        _failure_of_va(grid, settings["wide"]),
         _localisation(pairs),
         _by_width(
             grid,
@@ -119,7 +130,7 @@ def claims_table(
             grid,
             settings["wide"][-1:],
             "share of the exact GP's gain over the mean that DVA gets: above 0.1",
-            lambda kl: 1 - kl[DVA] / kl["mean"],
+            _gain(DVA),
             low=0.1,
         ),
         _power_flow(power, per_bus),

@@ -17,14 +17,26 @@ from pfnbench.studies.runner import Study
 NORMAL_90 = 1.6449
 
 
+def validation_points(scored: Scored) -> pd.DataFrame:
+    curves = [
+        pd.read_csv(run / "curve.csv").assign(**vars(variant), seed=seed).rename_axis("point").reset_index()
+        for (variant, seed), run in scored.runs.items()
+    ]
+    return pd.concat(curves, ignore_index=True)
+
+
 def validation_curves(scored: Scored, name: str) -> Picture:
-    panels: dict[str, dict[str, pd.Series]] = {}
-    for (variant, seed), run in sorted(scored.runs.items()):
-        if seed == 0 and variant.backbone == "transformer":
-            curve = pd.read_csv(run / "curve.csv").set_index("seconds")["kl"]
-            panels.setdefault(f"{variant.dimensions}D", {})[variant.label] = curve
-    figure = figures.curves(panels, "training seconds", "KL to the exact GP", marked=False, yscale="log")
-    return Picture(f"{name}_curves", "Validation curves of the first seed.", figure)
+    points = validation_points(scored)
+    points["rule"] = (points["attention"] + " " + points["similarity"]).str.removesuffix(" softmax")
+    panels = {
+        f"{dimensions}D, {backbone}": {
+            rule: line.groupby("point")[["cpu_seconds", "kl"]].mean().set_index("cpu_seconds")["kl"]
+            for rule, line in panel.groupby("rule")
+        }
+        for (dimensions, backbone), panel in points.groupby(["dimensions", "backbone"])
+    }
+    figure = figures.curves(panels, "CPU seconds", "KL to the exact GP", marked=False, yscale="log")
+    return Picture(f"{name}_curves", "Validation curves: the mean over seeds.", figure)
 
 
 @torch.no_grad()
