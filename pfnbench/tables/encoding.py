@@ -28,8 +28,6 @@ def _category_keys(column: pd.Series) -> pd.Series:
 
 def _native_numbers(column: pd.Series) -> np.ndarray | None:
     """The column as floats if it needs no parsing. Dates and durations become days."""
-    if column.dtype == np.float64:
-        return column.to_numpy()
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     content = types.infer_dtype(column, skipna=True)
@@ -56,7 +54,7 @@ class Column:
 
     @classmethod
     def fit(cls, column: pd.Series) -> "Column":
-        if column.array.isna().all():
+        if column.isna().all():
             return cls("empty")
         if not isinstance(column.dtype, pd.CategoricalDtype):
             if _native_numbers(column) is not None:
@@ -83,14 +81,27 @@ class Column:
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def _all_floats(table: pd.DataFrame) -> bool:
+    """Such a table is handled whole, which is many times faster than a column at a time."""
+    return all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in table.dtypes)
+
+
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Categories become codes. Missing, infinite and unseen values become NaN."""
 
     def fit(self, X: Any, y: Any = None) -> "TableEncoder":
-        self.columns_ = [Column.fit(column) for _, column in pd.DataFrame(X).items()]
+        table = pd.DataFrame(X)
+        if _all_floats(table):
+            self.columns_ = [Column("empty" if empty else "number") for empty in table.isna().all()]
+        else:
+            self.columns_ = [Column.fit(column) for _, column in table.items()]
         self.categorical_ = np.array([column.type == "category" for column in self.columns_])
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        pairs = zip(self.columns_, pd.DataFrame(X).items(), strict=True)
+        table = pd.DataFrame(X)
+        if _all_floats(table) and [column.type for column in self.columns_] == ["number"] * table.shape[1]:
+            numbers = np.ascontiguousarray(table, float)
+            return np.where(np.isfinite(numbers), numbers, np.nan)
+        pairs = zip(self.columns_, table.items(), strict=True)
         return np.column_stack([column.encode(values) for column, (_, values) in pairs])

@@ -44,13 +44,12 @@ class ResidualDecoupledValueAttention(AttentionRule):
         self.log_noise = nn.Parameter((spread * 1.8 - 3) / 4)
         self.bend = nn.Linear(width, wiring.inputs, bias=False)
         self.bend_gate = nn.Parameter(torch.zeros(()))
-        of_query, of_column = heads * len(POWERS) + 2, heads * SUMMARY_SIZE
         if wiring.factorised:
-            self.describe_query = mlp(of_query, 2 * width, width)
-            self.describe = mlp(of_column, 2 * width, width)
+            self.describe_query = mlp(heads + 2, 2 * width, width)
+            self.describe = mlp(heads * SUMMARY_SIZE, 2 * width, width)
             self.sensitivity = nn.Linear(width, width)
         else:
-            self.describe = mlp(of_query + of_column + 2 * heads, 2 * width, width)
+            self.describe = mlp(heads * (len(POWERS) + SUMMARY_SIZE + 2) + 2, 2 * width, width)
         self.blend = mlp(width, width, 2 * heads, 0.1)
 
     def _x_stream(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,7 +70,7 @@ class ResidualDecoupledValueAttention(AttentionRule):
             offset = y.mean(1, keepdim=True)
         keys = self._x_stream(x)[1]
         y = (y - offset).double()[:, None].expand(-1, keys.shape[1], -1, -1)
-        attend = self.similarity.weigh(keys, keys)[0]
+        attend = self.similarity.product(keys, keys)
         noise = (4 * self.log_noise.double()).exp()[:, None, None] + 1e-12
 
         @torch.no_grad()
@@ -87,14 +86,21 @@ class ResidualDecoupledValueAttention(AttentionRule):
         summary = torch.stack([*measures, torch.full_like(measures[0], (rows / 200) ** 3)], -1)
         return Solution(keys, values, (summary + 1e-12).log() / 6, offset)
 
+    def _attend(self, queries: Tensor, state: Solution) -> tuple[Tensor, Tensor]:
+        """Estimates [tables, queries, columns, heads], and how near the context is, [tables, queries, 1, measures]."""
+        if self.wiring.factorised:
+            read = self.similarity.product(queries, state.keys)(functional.pad(state.values, (0, 1), value=1))
+            estimates, sums = read[..., :-1], read[..., -1:].detach()
+        else:
+            attend, sums = self.similarity.weigh(queries, state.keys)
+            estimates = attend(state.values)
+        nearness = (sums / state.keys.shape[2] + 1e-12).log() / sums.new_tensor(POWERS[: sums.shape[-1]]).sqrt()
+        return estimates.permute(0, 2, 3, 1), nearness.transpose(1, 2).flatten(2)[:, :, None].asinh()
+
     def read(self, state: Solution, x: Tensor) -> Readout:
         stream, queries = self._x_stream(x)
-        attend, nearness = self.similarity.weigh(queries, state.keys)
-        estimates = attend(state.values).permute(0, 2, 3, 1).to(x.dtype)  # [tables, queries, columns, heads]
-        rows = state.keys.shape[2]
-        nearness = (nearness / rows + 1e-12).log().transpose(1, 2).to(x.dtype) / x.new_tensor(POWERS).sqrt()
+        estimates, nearness = (part.to(x.dtype) for part in self._attend(queries, state))
         summary = state.summary.transpose(1, 2).to(x.dtype)[:, None]
-        nearness = nearness.flatten(2)[:, :, None].asinh()
         radius = x.square().mean(-1, keepdim=True).log1p()[:, :, None]
         filled = (x != 0).to(x.dtype).mean(-1, keepdim=True)[:, :, None]
         # A head's values times its noise are its residuals, whose size is a first guess at the error.

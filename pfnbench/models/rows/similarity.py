@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -22,10 +23,13 @@ class Similarity(ABC):
         """The product with the unnormalised weights, a positive-definite kernel; and each query's sums of their
         `POWERS`, which say how much of the context is near."""
 
+    def product(self, queries: Tensor, keys: Tensor) -> Callable[[Tensor], Tensor]:
+        """The first half of `weigh`."""
+        return self.weigh(queries, keys)[0]
 
-def _power_sums(weights: Tensor) -> Tensor:
-    power = weights.square()
-    return torch.stack([weights.sum(-2), power.sum(-2), *(power.square_().sum(-2) for _ in POWERS[2:])], -1)
+
+def _weighted_sums(weights: Tensor, values: Tensor) -> Tensor:
+    return (values.mT @ weights).mT
 
 
 class Exponential(Similarity):
@@ -41,12 +45,19 @@ class Exponential(Similarity):
         asked, known, given = (functional.pad(part, (0, width - part.shape[-1])) for part in (queries, keys, values))
         return functional.scaled_dot_product_attention(asked, known, given, scale=1.0)[..., : values.shape[-1]]
 
-    def weigh(self, queries: Tensor, keys: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensor]:
+    def _weights(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """As [rows, queries]: a product with a few columns of values is twice as fast this way round."""
         queries, keys = self.lift(queries, keys)
-        # Held as [rows, queries]: a product with a few columns of values is twice as fast this way round.
-        weights = (keys @ queries.mT).clamp_(-30, 30).exp_()
-        sums = [_power_sums(block) for block in weights.detach().chunk(8, -2)]  # blocks stay in the cache
-        return lambda values: (values.mT @ weights).mT, torch.stack(sums).sum(0)
+        return (keys @ queries.mT).clamp_(-30, 30).exp_()
+
+    def product(self, queries: Tensor, keys: Tensor) -> Callable[[Tensor], Tensor]:
+        return partial(_weighted_sums, self._weights(queries, keys))
+
+    def weigh(self, queries: Tensor, keys: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensor]:
+        weights = self._weights(queries, keys)
+        power = weights.detach().square()
+        sums = [weights.detach().sum(-2), power.sum(-2), *(power.square_().sum(-2) for _ in POWERS[2:])]
+        return partial(_weighted_sums, weights), torch.stack(sums, -1)
 
 
 @SIMILARITIES.register("softmax")
