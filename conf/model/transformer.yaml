@@ -10,4 +10,4 @@ buckets: 32
 head_width: null     # twice the width; the head runs once for each query and output
 solver_steps: 64     # residual_dva only
 solver_heads: 1      # residual_dva only
-factorised: false    # residual_dva only: one uncertainty path for queries and one for outputs; fast with many outputs
+low_rank: false      # residual_dva with rbf only: far fewer steps and a cheaper head, for smooth functions

@@ -26,7 +26,7 @@ class Wiring:
     heads: int
     solver_steps: int
     solver_heads: int
-    factorised: bool = False
+    low_rank: bool = False
 
 
 class AttentionRule(nn.Module, ABC):

@@ -40,13 +40,13 @@ class RowPFN(PFN):
         buckets: int = 32,
         solver_steps: int = 64,
         solver_heads: int = 1,
-        factorised: bool = False,
+        low_rank: bool = False,
         head_width: int | None = None,
     ) -> None:
         super().__init__(domain)
         inputs = domain.features * (2 if domain.missing else 1)
         sizes = (width, layers, heads, solver_steps, solver_heads)
-        wiring = Wiring(inputs, domain.max_classes, backbone, similarity, *sizes, factorised)
+        wiring = Wiring(inputs, domain.max_classes, backbone, similarity, *sizes, low_rank)
         self.rule = ATTENTION_RULES[attention](wiring)
         self.head = RowHead(head, width, buckets, domain.max_classes, head_width or 2 * width)
 

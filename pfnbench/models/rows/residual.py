@@ -16,8 +16,9 @@ from pfnbench.models.base import mlp
 from pfnbench.models.heads import Readout
 from pfnbench.models.registry import ATTENTION_RULES
 from pfnbench.models.rows.attention import AttentionRule, Wiring
+from pfnbench.models.rows.low_rank import LowRank
 from pfnbench.models.rows.similarity import POWERS
-from pfnbench.models.rows.solver import SolverGradient, refine_values
+from pfnbench.models.rows.solver import SolverGradient, refine_preconditioned, refine_values
 
 SUMMARY_SIZE = 4
 
@@ -28,13 +29,21 @@ class Solution:
     values: Tensor  # [tables, heads, rows, columns]
     summary: Tensor  # [tables, heads, columns, SUMMARY_SIZE]
     offset: Tensor
+    low_rank: LowRank | None
+
+
+def _by_query(read: Tensor, like: Tensor) -> Tensor:
+    """[tables, heads, queries, columns] -> [tables, queries, columns, heads]."""
+    return read.permute(0, 2, 3, 1).to(like.dtype)
 
 
 @ATTENTION_RULES.register("residual_dva")
 class ResidualDecoupledValueAttention(AttentionRule):
     """Each head has its own range and noise. A separate path, which sees how near the context is and how well each
-    head fitted it, blends the heads and sets the uncertainty. If `factorised`, it runs once a query and once a column,
-    rather than once for each pair."""
+    head fitted it, blends the heads and sets the uncertainty.
+
+    With `low_rank`, that path runs once a query and once a column, rather than once for each pair.
+    """
 
     def __init__(self, wiring: Wiring) -> None:
         super().__init__(wiring)
@@ -44,8 +53,10 @@ class ResidualDecoupledValueAttention(AttentionRule):
         self.log_noise = nn.Parameter((spread * 1.8 - 3) / 4)
         self.bend = nn.Linear(width, wiring.inputs, bias=False)
         self.bend_gate = nn.Parameter(torch.zeros(()))
-        if wiring.factorised:
-            self.describe_query = mlp(heads + 2, 2 * width, width)
+        if wiring.low_rank:
+            if wiring.similarity != "rbf":
+                raise ValueError("model.low_rank needs model.similarity=rbf.")
+            self.describe_query = mlp(2 * heads, 2 * width, width)
             self.describe = mlp(heads * SUMMARY_SIZE, 2 * width, width)
             self.sensitivity = nn.Linear(width, width)
         else:
@@ -72,10 +83,13 @@ class ResidualDecoupledValueAttention(AttentionRule):
         y = (y - offset).double()[:, None].expand(-1, keys.shape[1], -1, -1)
         attend = self.similarity.product(keys, keys)
         noise = (4 * self.log_noise.double()).exp()[:, None, None] + 1e-12
+        low_rank, steps = LowRank.of(keys, noise) if self.wiring.low_rank else None, self.wiring.solver_steps
 
         @torch.no_grad()
         def solve(right_side: Tensor) -> Tensor:
-            return refine_values(attend, noise, right_side, self.wiring.solver_steps)
+            if low_rank:
+                return refine_preconditioned(attend, noise, right_side, steps, low_rank)
+            return refine_values(attend, noise, right_side, steps)
 
         values = solve(y)
         mismatch = y - attend(values) - noise * values
@@ -84,37 +98,42 @@ class ResidualDecoupledValueAttention(AttentionRule):
         rows = y.shape[-2]
         measures = [(values * y).mean(-2).abs(), values.square().mean(-2), mismatch.detach().square().mean(-2) + 1e-6]
         summary = torch.stack([*measures, torch.full_like(measures[0], (rows / 200) ** 3)], -1)
-        return Solution(keys, values, (summary + 1e-12).log() / 6, offset)
-
-    def _attend(self, queries: Tensor, state: Solution) -> tuple[Tensor, Tensor]:
-        """Estimates [tables, queries, columns, heads], and how near the context is, [tables, queries, 1, measures]."""
-        if self.wiring.factorised:
-            read = self.similarity.product(queries, state.keys)(functional.pad(state.values, (0, 1), value=1))
-            estimates, sums = read[..., :-1], read[..., -1:].detach()
-        else:
-            attend, sums = self.similarity.weigh(queries, state.keys)
-            estimates = attend(state.values)
-        nearness = (sums / state.keys.shape[2] + 1e-12).log() / sums.new_tensor(POWERS[: sums.shape[-1]]).sqrt()
-        return estimates.permute(0, 2, 3, 1), nearness.transpose(1, 2).flatten(2)[:, :, None].asinh()
+        # The low-rank variance has no gradient, so its counterpart, the columns' scale, must have none.
+        summary = summary.detach() if low_rank else summary
+        return Solution(keys, values, (summary + 1e-12).log() / 6, offset, low_rank)
 
     def read(self, state: Solution, x: Tensor) -> Readout:
         stream, queries = self._x_stream(x)
-        estimates, nearness = (part.to(x.dtype) for part in self._attend(queries, state))
         summary = state.summary.transpose(1, 2).to(x.dtype)[:, None]
-        radius = x.square().mean(-1, keepdim=True).log1p()[:, :, None]
-        filled = (x != 0).to(x.dtype).mean(-1, keepdim=True)[:, :, None]
-        # A head's values times its noise are its residuals, whose size is a first guess at the error.
-        log_scales = 3 * summary[..., 1] + 4 * self.log_noise
-        if self.wiring.factorised:
-            features = self.describe(summary.flatten(3))
-            of_query = self.describe_query(torch.cat([nearness, radius, filled], -1))[:, :, 0] + 0.1 * stream
-            log_scales = log_scales + (of_query @ self.sensitivity(features[:, 0]).mT)[..., None]
+        if state.low_rank:
+            estimates = _by_query(self.similarity.product(queries, state.keys)(state.values), x)
+            features, log_scales = self._describe_apart(state.low_rank, summary, stream, queries)
         else:
-            disagreement = ((estimates - estimates.roll(1, -1)).detach().square() + 1e-8).log() / 12
-            seen = [nearness, summary.flatten(3), disagreement, radius, estimates.detach().asinh() / 3, filled]
-            features = self.describe(torch.cat([part.expand(*estimates.shape[:3], -1) for part in seen], -1))
+            attend, nearness = self.similarity.weigh(queries, state.keys)
+            estimates = _by_query(attend(state.values), x)
+            features = self._describe_pairs(nearness / state.keys.shape[2], summary, estimates, x)
             features = features + 0.1 * stream[:, :, None]
+            # A head's values times its noise are its residuals, whose size is a first guess at the error.
+            log_scales = 3 * summary[..., 1] + 4 * self.log_noise
 
         location_shares, scale_shares = (4 * self.blend(features)).unflatten(-1, (2, -1)).softmax(-1).unbind(-2)
         location = (location_shares * estimates).sum(-1) + state.offset
         return Readout(features, location, (scale_shares * log_scales).sum(-1))
+
+    def _describe_pairs(self, nearness: Tensor, summary: Tensor, estimates: Tensor, x: Tensor) -> Tensor:
+        nearness = (nearness + 1e-12).log().transpose(1, 2).to(x.dtype) / x.new_tensor(POWERS).sqrt()
+        disagreement = ((estimates - estimates.roll(1, -1)).detach().square() + 1e-8).log() / 12
+        radius = x.square().mean(-1, keepdim=True).log1p()[:, :, None]
+        seen = [nearness.flatten(2)[:, :, None].asinh(), summary.flatten(3), disagreement, radius]
+        seen += [estimates.detach().asinh() / 3, (x != 0).to(x.dtype).mean(-1, keepdim=True)[:, :, None]]
+        return self.describe(torch.cat([part.expand(*estimates.shape[:3], -1) for part in seen], -1))
+
+    def _describe_apart(
+        self, low_rank: LowRank, summary: Tensor, stream: Tensor, queries: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each column's features; and log scales, which start from the low-rank GP's."""
+        left_out, left_open = (_by_query(part, stream) for part in low_rank.variance(queries))
+        seen = torch.cat([left_out.log() / 12, (left_open / left_out + 1e-6).log() / 4], -1)[:, :, 0]
+        features = self.describe(summary.flatten(3))
+        correction = (self.describe_query(seen) + 0.1 * stream) @ self.sensitivity(features[:, 0]).mT
+        return features, 3 * summary[..., 0] + (left_out + left_open).log() / 2 + correction[..., None]

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pfnbench.models.rows.low_rank import LowRank
+
 
 def refine_values(attend: Callable[[Tensor], Tensor], noise: Tensor, y: Tensor, steps: int) -> Tensor:
     """The accumulated values `a`, with (weights + noise) a close to y."""
@@ -28,6 +30,18 @@ def refine_values(attend: Callable[[Tensor], Tensor], noise: Tensor, y: Tensor, 
             break
         direction = stream + energy / (previous + spent) * direction
     return total
+
+
+def refine_preconditioned(
+    attend: Callable[[Tensor], Tensor], noise: Tensor, y: Tensor, steps: int, low_rank: LowRank
+) -> Tensor:
+    """The same values in far fewer steps, taken where the low-rank copy of the system is the identity."""
+
+    def whitened(direction: Tensor) -> Tensor:
+        values = low_rank.spread(direction)
+        return low_rank.whiten(attend(values) + noise * values)
+
+    return low_rank.spread(refine_values(whitened, noise.new_tensor(1e-9), low_rank.whiten(y), steps))
 
 
 class SolverGradient(torch.autograd.Function):
