@@ -10,7 +10,7 @@ small:  # about 4 core-hours
   seeds: [0]
   deciding_seeds: [0, 1, 2]
   rates: [2.0e-3, 6.0e-3, 2.0e-2]
-  minutes: {search: 0.2, grid: 1.1, wide: 3, deciding: 4, residual: 1.5}
+  minutes: {search: 0.2, grid: 1.1, wide: 2, deciding: 3.5, residual: 1}
   points: null
   datasets: 64
   context_shares: [0.125, 0.25, 0.5, 1]

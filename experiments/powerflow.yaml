@@ -8,14 +8,14 @@ small:  # about 35 core-minutes
                      optimizer: muon, optimizer.lr: 4.0e-3, optimizer.decay: linear}
     transformer dva: {prior.correlated: 0, prior.outputs: 16, optimizer.lr: 1.0e-3}
     cnn dva: {model: cnn, prior.correlated: 0, prior.outputs: 16, optimizer.lr: 1.0e-3}
-    residual dva: {model.attention: residual_dva, model.similarity: rbf, model.solver_steps: 10,
+    residual dva: {model.attention: residual_dva, model.similarity: rbf, model.solver_heads: 2, model.solver_steps: 8,
                    model.low_rank: true, model.width: 16, model.buckets: 8, optimizer.lr: 1.0e-2}
   rivals: [least_squares, mean]
   boosters: [catboost, xgboost, lightgbm]
   scenarios: {suite.ranges: [5, 10, 30, 50, heavy], suite.rows: [50, 100, 200, 500], suite.test_rows: 4500}
   choice: {suite.ranges: [30, heavy], suite.rows: [500], suite.test_rows: 1000}
   with_gps: {}  # narrows the scenarios for the slow per-bus GPs
-  with_boosters: {suite.ranges: [30, heavy], suite.rows: [500], suite.buses: [18, 33], budgets: [90]}
+  with_boosters: {suite.ranges: [30, heavy], suite.rows: [500], suite.buses: [18, 33], budgets: [60]}
   timing: {suite.ranges: [30], suite.rows: [500], workers: 1}
   timing_repeats: 3
 smoke:
