@@ -21,6 +21,7 @@ from pfnbench.models.rows.similarity import POWERS
 from pfnbench.models.rows.solver import SolverGradient, refine_preconditioned, refine_values
 
 SUMMARY_SIZE = 4
+NEGLIGIBLE_SHARE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -106,34 +107,43 @@ class ResidualDecoupledValueAttention(AttentionRule):
         stream, queries = self._x_stream(x)
         summary = state.summary.transpose(1, 2).to(x.dtype)[:, None]
         if state.low_rank:
-            estimates = _by_query(self.similarity.product(queries, state.keys)(state.values), x)
-            features, log_scales = self._describe_apart(state.low_rank, summary, stream, queries)
-        else:
-            attend, nearness = self.similarity.weigh(queries, state.keys)
-            estimates = _by_query(attend(state.values), x)
-            features = self._describe_pairs(nearness / state.keys.shape[2], summary, estimates, x)
-            features = features + 0.1 * stream[:, :, None]
-            # A head's values times its noise are its residuals, whose size is a first guess at the error.
-            log_scales = 3 * summary[..., 1] + 4 * self.log_noise
-
-        location_shares, scale_shares = (4 * self.blend(features)).unflatten(-1, (2, -1)).softmax(-1).unbind(-2)
-        location = (location_shares * estimates).sum(-1) + state.offset
-        return Readout(features, location, (scale_shares * log_scales).sum(-1))
-
-    def _describe_pairs(self, nearness: Tensor, summary: Tensor, estimates: Tensor, x: Tensor) -> Tensor:
-        nearness = (nearness + 1e-12).log().transpose(1, 2).to(x.dtype) / x.new_tensor(POWERS).sqrt()
+            return self._read_apart(state, summary, stream, queries)
+        attend, nearness = self.similarity.weigh(queries, state.keys)
+        estimates = _by_query(attend(state.values), x)
+        nearness = (nearness / state.keys.shape[2] + 1e-12).log().transpose(1, 2).to(x.dtype)
+        nearness = (nearness / x.new_tensor(POWERS).sqrt()).flatten(2)[:, :, None].asinh()
         disagreement = ((estimates - estimates.roll(1, -1)).detach().square() + 1e-8).log() / 12
         radius = x.square().mean(-1, keepdim=True).log1p()[:, :, None]
-        seen = [nearness.flatten(2)[:, :, None].asinh(), summary.flatten(3), disagreement, radius]
+        seen = [nearness, summary.flatten(3), disagreement, radius]
         seen += [estimates.detach().asinh() / 3, (x != 0).to(x.dtype).mean(-1, keepdim=True)[:, :, None]]
-        return self.describe(torch.cat([part.expand(*estimates.shape[:3], -1) for part in seen], -1))
+        features = self.describe(torch.cat([part.expand(*estimates.shape[:3], -1) for part in seen], -1))
+        features = features + 0.1 * stream[:, :, None]
 
-    def _describe_apart(
-        self, low_rank: LowRank, summary: Tensor, stream: Tensor, queries: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Each column's features; and log scales, which start from the low-rank GP's."""
-        left_out, left_open = (_by_query(part, stream) for part in low_rank.variance(queries))
-        seen = torch.cat([left_out.log() / 12, (left_open / left_out + 1e-6).log() / 4], -1)[:, :, 0]
+        location_shares, scale_shares = self._shares(features)
+        # A head's values times its noise are its residuals, whose size is a first guess at the error.
+        residual_size = 3 * summary[..., 1] + 4 * self.log_noise
+        location = (location_shares * estimates).sum(-1) + state.offset
+        return Readout(features, location, (scale_shares * residual_size).sum(-1))
+
+    def _shares(self, features: Tensor) -> tuple[Tensor, ...]:
+        """Each head's share of the location, and of the log scale."""
+        return (4 * self.blend(features)).unflatten(-1, (2, -1)).softmax(-1).unbind(-2)
+
+    def _read_apart(self, state: Solution, summary: Tensor, stream: Tensor, queries: Tensor) -> Readout:
+        """The shares are the same for every query, so a head that no column wants is never read."""
+        assert state.low_rank
         features = self.describe(summary.flatten(3))
+        location_shares, scale_shares = (shares[:, 0] for shares in self._shares(features))
+        location_shares = functional.threshold(location_shares, NEGLIGIBLE_SHARE, 0)
+        location = state.offset
+        for head in location_shares.flatten(0, 1).any(0).nonzero()[:, 0].tolist():
+            values = state.values[:, head] * location_shares[:, None, :, head]
+            location = location + self.similarity.product(queries[:, head], state.keys[:, head])(values).to(stream)
+
+        # The log scale starts from the low-rank GP's.
+        left_out, left_open = (_by_query(part, stream)[:, :, 0] for part in state.low_rank.variance(queries))
+        log_scale = (left_out + left_open).log() / 2 @ scale_shares.mT
+        log_scale = log_scale + (3 * summary[..., 0] * scale_shares[:, None]).sum(-1)
+        seen = torch.cat([left_out.log() / 12, (left_open / left_out + 1e-6).log() / 4], -1)
         correction = (self.describe_query(seen) + 0.1 * stream) @ self.sensitivity(features[:, 0]).mT
-        return features, 3 * summary[..., 0] + (left_out + left_open).log() / 2 + correction[..., None]
+        return Readout(features, location, log_scale + correction)
