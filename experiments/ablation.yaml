@@ -1,7 +1,7 @@
 question: What is each part of the kernel PFN worth, beside the untrained network and a marginal-likelihood GP?
 small:
   removed: [steps, steering, whitening, warp, propagation, reweighting]
-  short_run: {prior: scm, model: kernel, trainer.max_minutes: 5}
+  short_run: {prior: scm, model: kernel, trainer.clock: cpu, trainer.max_minutes: 5}
   controls: [gp, catboost]
   cases: {suite: stress, folds: 3}
   parts: [synthetic, tables]
@@ -15,7 +15,7 @@ smoke:
   parts: [tables]
   tables: {suite: bundled, suite.only: [iris], folds: 1}
 paper:
-  short_run: {trainer.max_minutes: 240}
+  short_run: {trainer.clock: wall, trainer.max_minutes: 240}
   cases: {folds: 10}
   synthetic: {suite.datasets: 1000}
   tables: {folds: 10}

@@ -66,6 +66,7 @@ smoke:
 paper:
   seeds: [0, 1, 2]
   datasets: 256
+  training: {trainer.clock: wall}
   # Training rows in all. The slides give no amount for 50D.
   points: {d1: 8.0e+7, d2: 8.0e+7, d5: 6.4e+8, d10: 8.0e+8, d50: 2.4e+9, d100: 2.4e+9}
   minutes: {search: 3, grid: 60, wide: 60, deciding: 60, residual: 60}

@@ -27,5 +27,5 @@ smoke:
   timing: {suite.rows: [20]}
   timing_repeats: 1
 paper:
-  training: {trainer.max_minutes: 120}
+  training: {trainer.clock: wall, trainer.max_minutes: 120}
   with_boosters: {suite.ranges: [5, 10, 30, 50, heavy], suite.buses: null, budgets: [3600]}

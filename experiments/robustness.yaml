@@ -2,7 +2,7 @@ question: How much does each method lose to uninformative features, outliers, an
 small:
   methods: [kernel, tabpfn_small, catboost, mlp, linear]
   variants: [[transformer, va], [transformer, dva]]
-  training: {prior: scm, trainer.max_minutes: 15, trainer.draws: 4, trainer.validation_batches: 128}
+  training: {prior: scm, trainer.clock: cpu, trainer.max_minutes: 15, trainer.draws: 4, trainer.validation_batches: 128}
   # Wide enough for the widest table once 90% of its columns are uninformative.
   row_model: {prior.features: [2, 210]}
   control: {model: kernel, trainer.max_minutes: 5}
@@ -20,7 +20,7 @@ smoke:
   levels: {perturb.outliers: [100], perturb.drop_rows: [0.5], perturb.drop_features: []}
 paper:
   methods: [kernel, tabpfn_small, tabpfn_official, catboost, mlp, linear]
-  training: {trainer.max_minutes: 1440}
+  training: {trainer.clock: wall, trainer.max_minutes: 1440}
   row_model: {prior.features: [2, 500]}
   control: {trainer.max_minutes: 240}
   tables: {suite.max_rows: 10000, suite.max_features: 50, folds: 10, threads: 8}

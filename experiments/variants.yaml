@@ -10,7 +10,7 @@ small:
     - [rnn, dva]
     - [lstm, va]
     - [lstm, dva]
-  training: {prior: scm, trainer.max_minutes: 15, trainer.draws: 4, trainer.validation_batches: 128}
+  training: {prior: scm, trainer.clock: cpu, trainer.max_minutes: 15, trainer.draws: 4, trainer.validation_batches: 128}
   row_model: {model.solver_steps: 24}
   baselines: [catboost, xgboost, lightgbm, random_forest, linear, svm, mlp]
   tables: {suite: tabpfn_paper, suite.max_features: 100, folds: 3}
@@ -24,7 +24,7 @@ smoke:
   tuning: {candidates: 2}
   reuse: null
 paper:
-  training: {trainer.max_minutes: 1440}
+  training: {trainer.clock: wall, trainer.max_minutes: 1440}
   row_model: {model.width: 256, model.layers: 8}
   tables: {folds: 10, threads: 8, spaces: paper, timeout_s: 14400}
   tuning: {suite.max_rows: 10000, budgets: [0, 30, 60, 300, 900, 3600, 14400]}

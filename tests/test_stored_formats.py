@@ -21,7 +21,7 @@ def stored(request, here):
     return here
 
 
-@pytest.mark.parametrize("model", ["row", "residual", "kernel", "tabpfn"])
+@pytest.mark.parametrize("model", ["row", "residual", "low_rank", "kernel", "tabpfn"])
 def test_models_predict_as_they_did(stored, model):
     (x, y), expected = houses(30), json.loads((stored / "predictions.json").read_text())[model]
     path = f"{model}.safetensors"

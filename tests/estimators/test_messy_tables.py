@@ -6,6 +6,7 @@ from support import houses
 
 from pfnbench import PFNClassifier, PFNRegressor
 from pfnbench.models import KernelPFN
+from pfnbench.tables.encoding import TableEncoder
 
 X, Y = houses()
 NEW_X, NEW_Y = houses(200, seed=1)
@@ -168,3 +169,16 @@ def test_a_category_with_thousands_of_levels_does_no_harm():
     x, y = houses(3200)
     x = x.assign(customer=[f"c{row // 2}" for row in range(len(x))])
     assert r2_score(NEW_Y, predict(x, y, NEW_X.assign(customer="c7"))) > 0.99
+
+
+@pytest.mark.parametrize("empty_column", [False, True])
+def test_an_all_float_table_encodes_as_it_does_column_by_column(empty_column):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(6, 3))).astype({1: "float32"})
+    table.iloc[0] = [np.inf, np.nan, -np.inf]
+    fitted = table.assign(extra=np.nan if empty_column else 1.0)
+    whole, apart = (
+        TableEncoder().fit(fitted.astype(kind)).transform(fitted.fillna({"extra": 2}).astype(kind))
+        for kind in ({}, object)
+    )
+    np.testing.assert_array_equal(whole, apart)
+    assert np.isnan(whole[0, :3]).all()

@@ -1,5 +1,6 @@
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -19,6 +20,7 @@ TABLES = [
     SCMPrior(rows=(30, 30), features=(4, 8), queries=6, tables=2, missing=1, tiny=0, classification=share)
     for share in (0, 1)
 ]
+LOW_RANK = {"attention": "residual_dva", "similarity": "rbf", "solver_heads": 2, "low_rank": True}
 VARIANTS = list(
     itertools.product(
         ["transformer", "cnn", "rnn", "lstm"], ["va", "dva", "residual_dva"], ["softmax", "linear", "rbf"]
@@ -43,7 +45,15 @@ def test_row_variants(backbone, attention, similarity):
 
 
 @pytest.mark.parametrize(
-    "build", [KernelPFN, TabPFN, lambda domain: TabPFN(domain, "dva"), lambda domain: RowPFN(domain, head="bars")]
+    "build",
+    [
+        KernelPFN,
+        TabPFN,
+        partial(TabPFN, attention="dva"),
+        partial(RowPFN, head="bars"),
+        partial(RowPFN, **LOW_RANK),
+        partial(RowPFN, head="bars", **LOW_RANK),
+    ],
 )
 @pytest.mark.parametrize("prior", [GP, *TABLES])
 def test_other_models(build, prior):
@@ -111,6 +121,25 @@ def test_outputs_share_attention_and_stay_independent(attention):
     alone = model(replace(batch.context, y=batch.context.y[..., 1:]), batch.x_query).mean
     assert shapes[:calls] == shapes[calls:]
     torch.testing.assert_close(both[..., 1:], alone, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("prior", [GP, *TABLES])
+def test_a_dva_read_is_multi_head_attention_over_the_y_embedding(prior):
+    batch = prior.sample(generator_for(0))
+    model = RowPFN(prior.domain, width=16, layers=1, heads=2).double()
+    rule, (layer,), encoded = model.rule, model.rule.layers, model.encode(batch.context)
+    x, queries = (model.inputs(encoded.scaling, rows) for rows in (batch.context.x, batch.x_query))
+    codes = rule.target_codes(encoded.scaling.targets(batch.context.y).double(), batch.context.classes)[:, :, -1]
+    values = rule.embed_y(torch.nn.functional.pad(codes, (0, rule.embed_y.in_features - codes.shape[-1])))
+
+    reference = torch.nn.MultiheadAttention(16, 2, batch_first=True).double()
+    projections = (layer.to_query, layer.to_key, layer.to_value)
+    reference.in_proj_weight.data = torch.cat([part.weight for part in projections])
+    reference.in_proj_bias.data = torch.cat([part.bias for part in projections])
+    reference.out_proj.load_state_dict(layer.to_output.state_dict())
+    read = reference(layer.norm(rule.embed_x(queries)), layer.norm(rule.embed_x(x)), values)[0]
+    expected = read + 0.3 * rule.norm(rule._x_streams(queries, 2)[-1])
+    torch.testing.assert_close(rule.read(encoded.state, queries).features[:, :, -1], expected)
 
 
 def test_the_value_stream_converges_to_the_solve():

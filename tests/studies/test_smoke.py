@@ -5,7 +5,7 @@ import pytest
 from support import run
 
 from pfnbench.cli.help import names_in
-from pfnbench.studies.dva.claims import Estimate, estimate
+from pfnbench.studies.dva.claims import Estimate, _failure_of_va, estimate
 from pfnbench.studies.runner import load_settings
 
 HEADLINE_TABLES = {
@@ -22,7 +22,7 @@ HEADLINE_TABLES = {
 
 @pytest.mark.parametrize("study", names_in("pfnbench.experiments"))
 def test_every_study_runs_at_smoke_scale(study, here):
-    run(f"reproduce {study} scale=smoke logger=csv 'evaluate=[\"workers=1\"]' out=a")
+    run(f"reproduce {study} scale=smoke logger=csv workers=1 'evaluate=[\"workers=1\"]' out=a")
     assert len(pd.read_csv(f"a/tables/{HEADLINE_TABLES[study]}.csv"))
     assert json.loads((here / "a/study.json").read_text())["command"].startswith(
         f"pfnbench reproduce {study} scale=smoke"
@@ -43,3 +43,13 @@ def test_an_estimate_takes_each_seed_against_the_shared_reference():
     cells = pd.DataFrame(rows, columns=["seed", "variant", "kl"]).assign(dataset="t", dimensions=5)
     found = estimate(cells, 5, lambda kl: kl["a"] / kl["mean"])
     assert (found.value, found.high) == pytest.approx((0.5, 0.5 + 4.303 * 0.25 / 3**0.5), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("va", "dva", "verdict"), [(0.99, 0.5, "holds"), (0.99, 0.99, "inconclusive at this budget"), (0.5, 0.5, "fails")]
+)
+def test_va_is_blamed_only_where_dva_learns(va, dva, verdict):
+    losses = {"mean": 1.0, "transformer va": va, "transformer dva": dva}
+    rows = [(table, name, kl) for table in "ab" for name, kl in losses.items()]
+    cells = pd.DataFrame(rows, columns=["dataset", "variant", "kl"]).assign(seed=0, dimensions=50)
+    assert _failure_of_va(cells, [50])["verdict"] == verdict
