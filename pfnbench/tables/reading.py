@@ -24,23 +24,26 @@ def is_parquet(path: Path) -> bool:
 
 
 def _records(text: str, delimiter: str, strict: bool) -> dict[int, list[str]]:
-    """The rows that hold anything, by line number."""
+    """The rows, by line number."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
-        numbered = [(reader.line_num, row) for row in reader]
-        return {line: row for line, row in numbered if len(row) == 1 or any(cell.strip() for cell in row)}
+        return {reader.line_num: row for row in reader if row}
     except csv.Error as error:
         if strict:
             raise ValueError(f"line {reader.line_num}: {error}. Look for an unbalanced quotation mark.") from None
         return {}
 
 
+def _only_delimiters(row: list[str]) -> bool:
+    return len(row) > 1 and not "".join(row).strip()
+
+
 def _layout(text: str) -> tuple[str, int]:
     """The delimiter under which most rows agree on a width above one, and that width."""
     fits = []
     for delimiter in DELIMITERS:
-        rows = list(_records(text[:SAMPLE_CHARACTERS], delimiter, strict=False).values())
-        widths = Counter(len(row) for row in rows)
+        rows = _records(text[:SAMPLE_CHARACTERS], delimiter, strict=False).values()
+        widths = Counter(len(row) for row in rows if not _only_delimiters(row))
         width = max(widths, key=lambda size: (widths[size], size), default=1)
         # On a tie the comma loses: it is then the decimal mark.
         fits.append((width > 1, widths[width], delimiter != ",", delimiter, width))
@@ -68,7 +71,8 @@ def _split_header(records: dict[int, list[str]], width: int) -> tuple[list[str],
     return header, {line: (row + [""] * len(header))[: len(header)] for line, row in rows.items()}
 
 
-def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
+def _read_text(path: Path, keep_places: bool = False) -> tuple[pd.DataFrame, str]:
+    """`keep_places` refuses a row of empty cells among the data, since skipping it would shift the rows below."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -78,12 +82,21 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
     if text.lower().startswith("sep="):
         text = text[text.find("\n") :]
     delimiter, width = _layout(text)
-    records = _records(text, delimiter, strict=True)
+    everything = _records(text, delimiter, strict=True)
+    records = {line: row for line, row in everything.items() if not _only_delimiters(row)}
     if not records:
         raise ValueError("the file is empty.")
     header, rows = _split_header(records, width)
     if not rows:
         raise ValueError("there are no rows below the header.")
+    if keep_places:
+        first_line, last_line = min(rows), max(rows)
+        header_line = max(line for line, row in records.items() if line < first_line and "".join(row).strip())
+        if gaps := [line for line in everything.keys() - records.keys() if header_line < line < last_line]:
+            raise ValueError(
+                f"line {min(gaps)} has only empty cells. Remove it if it is a spacer, or write NA in a cell if it is "
+                "a row whose values are all missing."
+            )
     frame = pd.DataFrame(list(rows.values()), pd.Index(rows, name="line"), header, dtype=object)
     # Unnamed columns are a saved index, or a spreadsheet's empty margin.
     margins = [
@@ -141,7 +154,7 @@ def read_table(
         if is_parquet(path):
             frame = pd.read_parquet(path).rename(columns=str).reset_index(drop=True)
             return frame.astype({name: "category" for name in categorical if name in frame})
-        frame, delimiter = _read_text(path)
+        frame, delimiter = _read_text(path, keep_places=like is not None)
         as_text, known = set(categorical), {}
         if like is not None:
             as_text |= set(frame) - set(like.select_dtypes(exclude="category").dropna(axis=1, how="all"))

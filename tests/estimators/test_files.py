@@ -34,9 +34,16 @@ def test_labels_stay_text_and_the_kind_can_be_changed():
 
 def test_every_test_row_gets_a_prediction(here):
     houses()[0].assign(price=houses()[1]).to_csv("a.csv", index=False)
-    (here / "b.csv").write_text("area,rooms,town\n50,1,Cork\nNA,NA,NA\n,,\n150,2,Bree\n,,\n\n")
+    (here / "b.csv").write_text("area,rooms,town\n50,1,Cork\nNA,NA,NA\n\n150,2,Bree\n,,\n\n")
     run("predict a.csv b.csv --target price")
     assert len(pd.read_csv("predictions.csv")) == 3
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_test_row_of_empty_cells_never_shifts_the_predictions(place):
+    houses()[0].assign(price=houses()[1]).to_csv("a.csv", index=False)
+    houses(3)[0].drop(place).reindex(range(3)).to_csv("b.csv", index=False)
+    assert f"line {place + 2} has only empty cells" in refusal("predict a.csv b.csv --target price")
 
 
 def test_mistakes_lose_nothing(here):
