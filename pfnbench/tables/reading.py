@@ -117,6 +117,10 @@ def _typed(
     if dates := parsing.to_dates(column, date_format):
         return dates
     numbers = parsing.to_numbers(column, decimal, required=numeric)
+    if date_format and numbers is not None and numbers.notna().any():
+        raise parsing.AmbiguousColumnError(
+            column, column[numbers.notna()].iloc[0], "is a number, but the column holds dates. Write it as 2024-02-01."
+        )
     if (
         numbers is None
         and 2 * column.map(lambda value: parsing.number(value, "."), na_action="ignore").count() > column.count()

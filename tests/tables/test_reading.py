@@ -80,6 +80,8 @@ def test_the_training_table_fixes_the_test_tables_types(tmp_path):
     train = read(tmp_path, "code,day\n01,31/01/2024\nA,01/02/2024\nB,01/02/2024\n")
     test = read(tmp_path, "day,code\n03/04/2024,01\n", like=train)
     assert (test["code"][0], test["day"][0].month) == ("01", 4)
+    with pytest.raises(ValueError, match="line 3: '45385' is a number, but the column holds dates"):
+        read(tmp_path, "day,code\n,A\n45385,01\n", like=train)
 
 
 @pytest.mark.parametrize(
