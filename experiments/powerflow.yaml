@@ -1,5 +1,5 @@
 question: Can a PFN trained on synthetic functions alone replace 32 per-bus GPs on the IEEE 33-bus feeder?
-small:  # about 35 core-minutes
+small:  # about one core-hour
   training: {prior: gp_smooth, trainer.clock: cpu, trainer.max_minutes: 2, trainer.validation_batches: 16,
              model.layers: 1, model.heads: 1, model.width: 128, model.head_width: 16, model.buckets: 16}
   # One read cannot undo correlations between inputs, and training on them costs it accuracy everywhere else.
@@ -15,7 +15,7 @@ small:  # about 35 core-minutes
   scenarios: {suite.ranges: [5, 10, 30, 50, heavy], suite.rows: [50, 100, 200, 500], suite.test_rows: 4500}
   choice: {suite.ranges: [30, heavy], suite.rows: [500], suite.test_rows: 1000}
   with_gps: {}  # narrows the scenarios for the slow per-bus GPs
-  with_boosters: {suite.ranges: [30, heavy], suite.rows: [500], suite.buses: [18, 33], budgets: [60]}
+  with_boosters: {suite.ranges: [30], suite.rows: [500], suite.buses: [18, 33], budgets: [300]}
   timing: {suite.ranges: [30], suite.rows: [500], workers: 1}
   timing_repeats: 3
 smoke:
