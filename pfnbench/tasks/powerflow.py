@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from pfnbench.priors.base import derive_seed
 from pfnbench.tasks.task import Suite, Task
@@ -89,7 +90,9 @@ def scenarios(
         [feeder.sample_loads(load_range, *part) for part in zip((rows, test_rows), generators, strict=True)]
     )
     x = pd.DataFrame(loads, columns=[f"{part}{bus}" for part in "pq" for bus in range(2, 34)])
-    y = feeder.voltages(loads)[:, [bus - 2 for bus in buses or range(2, 34)]]
+    # The last bits depend on the number of threads, and stored scores are matched to their data bit for bit.
+    with threadpool_limits(1):
+        y = feeder.voltages(loads)[:, [bus - 2 for bus in buses or range(2, 34)]]
     return Task(f"load_{load_range}_rows_{rows}", "regression", x, y, [(np.arange(rows), np.arange(rows, len(x)))])
 
 

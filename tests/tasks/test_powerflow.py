@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
+from threadpoolctl import threadpool_limits
 
 from pfnbench import PFNRegressor
 from pfnbench.tasks.powerflow import ieee33, reference_voltages, scenarios
@@ -12,6 +13,14 @@ def test_voltages_match_newton_raphson():
     voltages = feeder.voltages(loads)
     np.testing.assert_allclose(voltages, reference_voltages(loads), rtol=0, atol=1e-8)
     assert (voltages[0].argmin() + 2, round(voltages[0].min(), 5)) == (18, 0.91309)
+
+
+def test_scenarios_do_not_depend_on_the_number_of_threads():
+    voltages = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            voltages.append(scenarios("heavy", 500, 1000, seed=1).y)
+    np.testing.assert_array_equal(*voltages)
 
 
 def test_a_load_past_collapse_is_an_error():
