@@ -1,5 +1,5 @@
 question: Which of the decoupled-value attention slides' claims hold, with the same compute for every variant?
-small:  # about 4 core-hours
+small:  # about 3.5 core-hours
   parts: [variants, residual, priors]
   backbones: [transformer, cnn, rnn, lstm]
   dimensions: [1, 2, 5, 10]
@@ -10,7 +10,7 @@ small:  # about 4 core-hours
   seeds: [0]
   deciding_seeds: [0, 1, 2]
   rates: [2.0e-3, 6.0e-3, 2.0e-2]
-  minutes: {search: 0.2, grid: 1.1, wide: 2, deciding: 3.5, residual: 1}
+  minutes: {search: 0.2, grid: 1.1, wide: 2, deciding: 3, residual: 1}
   points: null
   datasets: 64
   context_shares: [0.125, 0.25, 0.5, 1]
@@ -27,7 +27,7 @@ small:  # about 4 core-hours
     d50: {rows: 400, queries: 200, tables: 1, outputs: 2, lengthscale: 3.0}
     d100: {rows: 400, queries: 200, tables: 1, outputs: 2, lengthscale: 4.0}
   prior_names: [gp, jumps, compositional]
-  across_priors: {model.attention: va, optimizer.lr: 6.0e-3, trainer.max_minutes: 2}
+  across_priors: {model.attention: va, optimizer.lr: 6.0e-3, trainer.max_minutes: 1.5}
   powerflow_model: {prior: gp_smooth, prior.correlated: 0, prior.outputs: 16, model.width: 128, model.heads: 1,
                     model.layers: 1, model.head_width: 16, model.buckets: 16, optimizer.lr: 1.0e-3, trainer.max_minutes: 1}
   powerflow_scenarios: {suite.rows: [500]}
