@@ -3,7 +3,7 @@ import torch
 
 from pfnbench.models import RowPFN
 from pfnbench.models.rows.low_rank import LowRank
-from pfnbench.models.rows.solver import refine_preconditioned, refine_values
+from pfnbench.models.rows.solver import refine_values
 from pfnbench.priors import generator_for
 from pfnbench.priors.gp import GPPrior
 
@@ -23,7 +23,7 @@ def test_preconditioning_reaches_the_solve_in_far_fewer_steps(rows):
     x, queries = flat_inputs(rows, 0), flat_inputs(20, 1)
     y, weights = torch.stack([x.sum(1).sin(), (30 * x[:, 0]).exp()], 1), rbf(x, x)
     exact = rbf(queries, x) @ torch.linalg.solve(weights + NOISE * torch.eye(rows), y)
-    fast = refine_preconditioned(weights.matmul, NOISE, y, 8, LowRank.of(x, NOISE))
+    fast = refine_values(weights.matmul, NOISE, y, 8, LowRank.of(x, NOISE).solve)
     plain = refine_values(weights.matmul, NOISE, y, 8)
     errors = [(rbf(queries, x) @ values - exact).abs().max() for values in (fast, plain)]
     assert errors[0] < 1e-4

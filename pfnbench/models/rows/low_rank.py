@@ -11,42 +11,35 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def _expand(keys: Tensor) -> tuple[Tensor, Tensor]:
-    """Features [..., rows, 1 + inputs], and the weight [..., rows, 1] of a row with itself that they leave out."""
-    length = keys.square().sum(-1, keepdim=True)
-    features = functional.pad(keys, (1, 0), value=1) * (-length / 2).exp()
-    return features, torch.special.gammainc(length.new_tensor(2), length)
+def _split(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """A row's features are its height times (1, keys). Also the rest of its weight with itself. Both [..., rows, 1]."""
+    length = torch.linalg.vector_norm(keys, dim=-1, keepdim=True).square()
+    return (-length / 2).exp(), torch.special.gammainc(length.new_tensor(2), length)
 
 
 @dataclass(frozen=True)
 class LowRank:
     noise: Tensor
-    row_scales: Tensor
+    row_precision: Tensor
     directions: Tensor  # [..., rows, 1 + inputs]
     posterior_root: Tensor  # [..., 1 + inputs, 1 + inputs]
 
     @classmethod
     @torch.no_grad()
     def of(cls, keys: Tensor, noise: Tensor) -> "LowRank":
-        features, rest = _expand(keys)
-        row_scales = (rest + noise).rsqrt()
-        features = features * row_scales
-        strengths, axes = torch.linalg.eigh(features.mT @ features)
-        root = (1 + strengths.relu()).sqrt()[..., None, :]
-        return cls(noise.detach(), row_scales, features @ (axes / (root * (1 + root)).sqrt()), axes / root)
+        height, rest = _split(keys)
+        features, precision = functional.pad(keys, (1, 0), value=1) * height, (rest + noise).reciprocal()
+        strengths, axes = torch.linalg.eigh(features.mT @ (features * precision))
+        root = axes * (1 + strengths.relu()).rsqrt()[..., None, :]
+        return cls(noise.detach(), precision, features * precision @ root, root)
 
-    def _shrink(self, values: Tensor) -> Tensor:
-        return values - (values.mT @ self.directions @ self.directions.mT).mT
-
-    def whiten(self, values: Tensor) -> Tensor:
-        """`spread(whiten(values))` is the low-rank system's solution, and each is the other's transpose."""
-        return self._shrink(values * self.row_scales)
-
-    def spread(self, values: Tensor) -> Tensor:
-        return self._shrink(values) * self.row_scales
+    def solve(self, values: Tensor) -> Tensor:
+        """By Woodbury's identity."""
+        return values * self.row_precision - (values.mT @ self.directions @ self.directions.mT).mT
 
     @torch.no_grad()
     def variance(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """Two parts, each [..., queries, 1]: what the features leave out, and what the context leaves open."""
-        features, rest = _expand(queries)
-        return rest + self.noise, (features @ self.posterior_root).square().sum(-1, keepdim=True)
+        height, rest = _split(queries)
+        spread = (queries @ self.posterior_root[..., 1:, :]).add_(self.posterior_root[..., :1, :])
+        return rest + self.noise, (height * torch.linalg.vector_norm(spread, dim=-1, keepdim=True)).square()

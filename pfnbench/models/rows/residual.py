@@ -18,7 +18,7 @@ from pfnbench.models.registry import ATTENTION_RULES
 from pfnbench.models.rows.attention import AttentionRule, Wiring
 from pfnbench.models.rows.low_rank import LowRank
 from pfnbench.models.rows.similarity import POWERS
-from pfnbench.models.rows.solver import SolverGradient, refine_preconditioned, refine_values
+from pfnbench.models.rows.solver import SolverGradient, refine_values
 
 SUMMARY_SIZE = 4
 NEGLIGIBLE_SHARE = 1e-5
@@ -71,9 +71,9 @@ class ResidualDecoupledValueAttention(AttentionRule):
         for layer in range(self.wiring.layers):
             stream, memory = self.backbone(layer, stream, embedding, memory)
         stream = functional.rms_norm(stream, stream.shape[-1:])
-        bent = (x + 0.3 * self.bend_gate * self.bend(stream)).double() / math.sqrt(x.shape[-1])
+        bent = self.bend(0.3 * self.bend_gate * stream).add_(x).double()
         # Nearly flat kernels, which fit nearly linear functions, need float64.
-        return stream, bent[:, None] * (4 * self.log_sharpness.double()).exp()[:, None, None]
+        return stream, bent[:, None] * ((4 * self.log_sharpness.double()).exp() / math.sqrt(x.shape[-1]))[:, None, None]
 
     def encode(self, x: Tensor, y: Tensor, classes: int) -> Solution:
         offset = torch.zeros_like(y[:, :1])
@@ -88,9 +88,7 @@ class ResidualDecoupledValueAttention(AttentionRule):
 
         @torch.no_grad()
         def solve(right_side: Tensor) -> Tensor:
-            if low_rank:
-                return refine_preconditioned(attend, noise, right_side, steps, low_rank)
-            return refine_values(attend, noise, right_side, steps)
+            return refine_values(attend, noise, right_side, steps, low_rank.solve if low_rank else None)
 
         values = solve(y)
         mismatch = y - attend(values) - noise * values

@@ -6,42 +6,38 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pfnbench.models.rows.low_rank import LowRank
+Operator = Callable[[Tensor], Tensor]
 
 
-def refine_values(attend: Callable[[Tensor], Tensor], noise: Tensor, y: Tensor, steps: int) -> Tensor:
-    """The accumulated values `a`, with (weights + noise) a close to y."""
-    y = y.mT.contiguous().mT  # each column lies together in memory
-    total, stream, direction = torch.zeros_like(y), y, y
-    energy = stream.square().sum(-2, keepdim=True)
+def refine_values(attend: Operator, noise: Tensor, y: Tensor, steps: int, guess: Operator | None = None) -> Tensor:
+    """The accumulated values `a`, with (weights + noise) a close to y. `guess` is a rough inverse that saves steps."""
+    stream = y.mT.contiguous().mT  # each column lies together in memory
+    total, direction = torch.zeros_like(stream), guess(stream) if guess else stream
+    guessed, energy = direction, (stream * direction).sum(-2, keepdim=True).relu_()
     # Steps fade out once the stream is spent, rather than dividing zero by zero.
     spent = 1e-14 * energy + 1e-100
-    past = y.new_empty(*y.shape[:-2], y.shape[-1], steps, y.shape[-2])
+    past_streams = y.new_empty(*y.shape[:-2], y.shape[-1], steps, y.shape[-2])
+    past_guesses = torch.empty_like(past_streams) if guess else past_streams
     for step in range(steps):
-        past[..., step, :] = (stream / (energy + spent).sqrt()).mT
-        read = attend(direction) + noise * direction
+        read = attend(direction).addcmul_(noise, direction)
         size = energy / ((direction * read).sum(-2, keepdim=True) + spent * noise)
-        total, stream = total + size * direction, stream - size * read
+        total.addcmul_(size, direction)
+        if step == steps - 1:
+            break
+        unit = (energy + spent).rsqrt()
+        past_streams[..., step, :] = (stream * unit).mT
+        if guess:
+            past_guesses[..., step, :] = (guessed * unit).mT
+        stream = stream.addcmul(size, read, value=-1)
         # Rounding brings back directions already removed; take them out again.
-        removed = past[..., : step + 1, :]
-        stream = stream - (stream.mT[..., None, :] @ removed.mT @ removed)[..., 0, :].mT
-        previous, energy = energy, stream.square().sum(-2, keepdim=True)
+        overlaps = stream.mT[..., None, :] @ past_guesses[..., : step + 1, :].mT
+        stream -= (overlaps @ past_streams[..., : step + 1, :])[..., 0, :].mT
+        guessed = guess(stream) if guess else stream
+        previous, energy = energy, (stream * guessed).sum(-2, keepdim=True).relu_()
         if (energy < 100 * spent).all():
             break
-        direction = stream + energy / (previous + spent) * direction
+        direction = guessed.addcmul(energy / (previous + spent), direction)
     return total
-
-
-def refine_preconditioned(
-    attend: Callable[[Tensor], Tensor], noise: Tensor, y: Tensor, steps: int, low_rank: LowRank
-) -> Tensor:
-    """The same values in far fewer steps, taken where the low-rank copy of the system is the identity."""
-
-    def whitened(direction: Tensor) -> Tensor:
-        values = low_rank.spread(direction)
-        return low_rank.whiten(attend(values) + noise * values)
-
-    return low_rank.spread(refine_values(whitened, noise.new_tensor(1e-9), low_rank.whiten(y), steps))
 
 
 class SolverGradient(torch.autograd.Function):
@@ -49,7 +45,7 @@ class SolverGradient(torch.autograd.Function):
     than differentiating every step."""
 
     @staticmethod
-    def forward(ctx: Any, mismatch: Tensor, values: Tensor, solve: Callable[[Tensor], Tensor]) -> Tensor:
+    def forward(ctx: Any, mismatch: Tensor, values: Tensor, solve: Operator) -> Tensor:
         ctx.solve = solve
         return values.clone()
 
