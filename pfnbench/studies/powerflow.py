@@ -63,7 +63,7 @@ def context_size_figure(cells: pd.DataFrame) -> Picture:
         "heavy" if load == "heavy" else f"±{load}%": {
             name: line.set_index("size")["mae"].sort_index() for name, line in group.groupby("entry")
         }
-        for load, group in cells.join(parts).groupby("range")
+        for load, group in sorted(cells.join(parts).groupby("range"), key=lambda item: (len(item[0]), item[0]))
     }
     return Picture(
         "context_size",
