@@ -117,7 +117,7 @@ def run(study: Study) -> list[Section]:
         ignore_index=True,
     )
     largest = error_table(cells[cells["dataset"].str.endswith(f"_rows_{rows}")])
-    accuracy = [
+    accuracy: list[Table | Picture] = [
         Table("errors", f"Errors in p.u., with {rows} context rows.", largest, True),
         context_size_figure(cells),
         Table("errors_all", "Every load range and context size.", error_table(cells)),

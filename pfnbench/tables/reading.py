@@ -27,7 +27,8 @@ def _records(text: str, delimiter: str, strict: bool) -> dict[int, list[str]]:
     """The rows, by line number."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
-        return {reader.line_num: row for row in reader if row}
+        numbered = [(reader.line_num, row) for row in reader]
+        return {line: row for line, row in numbered if row}
     except csv.Error as error:
         if strict:
             raise ValueError(f"line {reader.line_num}: {error}. Look for an unbalanced quotation mark.") from None
