@@ -8,20 +8,18 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-import torch
 from joblib import cpu_count
 
 from pfnbench.models.storage import FILE_NAME
 from pfnbench.runs.worker import PROCESSES, follow_parent
-from pfnbench.training.run import prepare, train
+from pfnbench.training.run import accelerator, prepare, train
 
 log = logging.getLogger(__name__)
 
 
-def _room(trainer: Mapping[str, Any]) -> int:
+def _room(trainer: dict[str, Any]) -> int:
     """How many such runs the machine holds. One that takes a GPU or several processes runs alone."""
-    accelerator = trainer["accelerator"] or ("cuda" if torch.cuda.is_available() else "cpu")
-    if (accelerator, trainer["devices"], trainer["nodes"]) != ("cpu", 1, 1) or not trainer["threads"]:
+    if (accelerator(trainer), trainer["devices"], trainer["nodes"]) != ("cpu", 1, 1) or not trainer["threads"]:
         return 1
     return max(1, cpu_count(only_physical_cores=True) // (trainer["threads"] + trainer["workers"]))
 

@@ -66,11 +66,15 @@ def _claim(out: Path, config: dict[str, Any]) -> None:
             raise ValueError(f"{out} holds a run with other settings ({'; '.join(changed[:4])}). Choose another out.")
 
 
+def accelerator(settings: dict[str, Any]) -> str:
+    # Apple's GPUs lack float64.
+    return settings["accelerator"] or ("cuda" if torch.cuda.is_available() else "cpu")
+
+
 def _trainer(settings: dict[str, Any], out: Path, logger: Any) -> Trainer:
     several = settings["devices"] != 1 or settings["nodes"] != 1
     return Trainer(
-        # Apple's GPUs lack float64.
-        accelerator=settings["accelerator"] or ("cuda" if torch.cuda.is_available() else "cpu"),
+        accelerator=accelerator(settings),
         devices=settings["devices"],
         num_nodes=settings["nodes"],
         # A step that holds one kind of task leaves the other kind's head unused.

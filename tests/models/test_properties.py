@@ -111,7 +111,7 @@ def test_linear_attention_is_linear_in_rows(attention):
 @pytest.mark.parametrize("attention", ["dva", "residual_dva"])
 def test_outputs_share_attention_and_stay_independent(attention):
     model, batch = RowPFN(GP.domain, attention=attention).double(), GP.sample(generator_for(0))
-    name = "attend" if attention == "dva" else "weigh"
+    name = "attend" if attention == "dva" else "_weights"
     original, shapes = getattr(model.rule.similarity, name), []
     setattr(
         model.rule.similarity, name, lambda queries, *rest: shapes.append(queries.shape) or original(queries, *rest)
