@@ -52,6 +52,7 @@ def _run_settings(study: Study, variant: Variant, part: str, rate: float) -> dic
         **{f"prior.{name}": value for name, value in prior_settings(study, dimensions).items()},
         **settings.network,
         **settings.wider_networks.get(f"d{dimensions}", {}),
+        **settings.recipes.get(part, {}),
         **_budget(study, dimensions, settings.minutes[part]),
         "model": variant.backbone,
         "model.attention": variant.attention,
@@ -104,7 +105,8 @@ def score_runs(
 
 
 def train_and_score(study: Study, part: str, variants: Sequence[Variant], seeds: Sequence[int]) -> Scored:
-    rates = search_rates(study, variants)
+    share = study.settings.rate_shares.get(part, 1)
+    rates = {variant: rate * share for variant, rate in search_rates(study, variants).items()}
     names = {(variant, seed): f"{part}/{variant.folder}_{seed}" for seed in seeds for variant in variants}
     folders = study.train_all(
         {

@@ -79,6 +79,16 @@ def priors(study: Study) -> list[Section]:
     ]
 
 
+def _deciding_runs(study: Study, part: str) -> Scored:
+    listed = [Variant(width, "transformer", rule) for width in study.settings.deciding for rule in RULES]
+    return train_and_score(study, part, listed, study.settings.deciding_seeds)
+
+
+def convergence(study: Study) -> list[Section]:
+    scored = _deciding_runs(study, "convergence")
+    return [_section(study, "convergence", "The deciding comparison, run until it settles", scored)]
+
+
 def variants(study: Study) -> list[Section]:
     settings = study.settings
     listed = [Variant(*parts) for parts in itertools.product(settings.dimensions, settings.backbones, RULES)]
@@ -86,8 +96,7 @@ def variants(study: Study) -> list[Section]:
     grid = train_and_score(study, "grid", listed, settings.seeds)
     listed = [Variant(width, "transformer", rule) for width in settings.wide for rule in RULES]
     grid += train_and_score(study, "wide", listed, settings.seeds)
-    listed = [Variant(width, "transformer", rule) for width in settings.deciding for rule in RULES]
-    deciding = train_and_score(study, "deciding", listed, settings.deciding_seeds)
+    deciding = _deciding_runs(study, "deciding")
     pairs = pictures.attention_by_distance(study, deciding)
 
     seeds = settings.deciding_seeds
@@ -118,5 +127,5 @@ def variants(study: Study) -> list[Section]:
 
 
 def run(study: Study) -> list[Section]:
-    parts = {part.__name__: part for part in (variants, residual, priors)}
+    parts = {part.__name__: part for part in (variants, convergence, residual, priors)}
     return [section for name in study.settings.parts for section in parts[name](study)]
