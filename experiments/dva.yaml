@@ -10,7 +10,7 @@ small:  # about 5 core-hours
   seeds: [0]
   deciding_seeds: [0, 1, 2]
   rates: [2.0e-3, 6.0e-3, 2.0e-2]
-  minutes: {search: 0.2, grid: 1.1, wide: 2, deciding: 3, convergence: 5, residual: 1}
+  minutes: {search: 0.2, grid: 1.1, wide: 2, deciding: 3, convergence: 4, residual: 1}
   # A short search favours rates too high for a long run to settle.
   rate_shares: {convergence: 0.4}
   recipes: {convergence: {optimizer.decay: cosine}}

@@ -3,7 +3,8 @@ model:
   architecture: kernel
   width: 64
   rounds: 8          # of reading the evidence and moving the kernel
-  refine_rows: 2000  # the most rows that a round reads
+  refine_rows: 3200  # the most rows that a round reads; fewer on wide tables
+  round_ratio: 0.7   # a round's rows, as a share of the next round's
   without: []        # parts to remove, for ablations
 optimizer:
   name: muon

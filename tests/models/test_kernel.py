@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from pfnbench.models.kernel import gram
+from pfnbench.models.kernel import gram, symmetric
 from pfnbench.models.kernel.evidence import weigh
 from pfnbench.models.kernel.gram import Kernel, Moments, Rows, factorise
 from pfnbench.models.kernel.held_out import leave_out
@@ -21,22 +21,44 @@ def problem():
     )
 
 
-def test_evidence_is_the_marginal_likelihoods_gradient_and_true_leave_one_out(problem):
+def whole(kernel, rows):
+    return kernel.parts(kernel.place(rows), kernel.place(rows)).total
+
+
+@pytest.mark.parametrize("strip_rows", [6, 100])
+def test_evidence_is_the_marginal_likelihoods_gradient_and_true_leave_one_out(problem, monkeypatch, strip_rows):
+    monkeypatch.setattr(symmetric, "STRIP_ROWS", strip_rows)
     rows, y, log_weights, log_scalars = problem
+    copied = torch.arange(25) % 22
+    rows = Rows(rows.channels[copied], copied)
+    log_scalars.requires_grad_()
     kernel, targets = Kernel.from_logs(log_weights, log_scalars), RegressionTargets(y, warped=False)
     evidence, y = weigh(kernel, rows, targets, y[:0]), targets.columns[:, 0]
-    matrix = kernel.parts(rows, rows).total + kernel.noise * torch.eye(25)
+    matrix = whole(kernel, rows) + kernel.noise * torch.eye(25)
     (-12.5 * (y @ torch.linalg.solve(matrix, y)).log() - 0.5 * matrix.logdet()).backward()
     torch.testing.assert_close((evidence.weights[..., 0] - evidence.weights[..., 1]) / 2, log_weights.grad)
+    by_scalar = (evidence.scalars[:, 0] - evidence.scalars[:, 1]) / 2
+    torch.testing.assert_close(by_scalar, log_scalars.grad[:4], rtol=1e-3, atol=1e-3)  # the noise has a small floor
     left_out = matrix[0, 1:] @ torch.linalg.solve(matrix[1:, 1:], y[1:])
-    assert evidence.held_out_mean[0, 0].item() == pytest.approx(left_out.item())
+    assert evidence.held_out.mean[0, 0].item() == pytest.approx(left_out.item())
 
 
-def test_blocks_give_the_same_matrix(problem, monkeypatch):
+def test_strips_give_the_same_matrix_products_and_gradient(problem, monkeypatch):
+    monkeypatch.setattr(symmetric, "STRIP_ROWS", 6)
+    monkeypatch.setattr(gram, "TILE_COLUMNS", 7)
     rows, _, log_weights, log_scalars = problem
-    kernel = Kernel.from_logs(log_weights, log_scalars)
-    monkeypatch.setattr(gram, "BLOCK_ROWS", 7)
-    torch.testing.assert_close(kernel.lower_triangle(rows).tril(), kernel.parts(rows, rows).total.tril())
+    with torch.no_grad():
+        kernel = Kernel.from_logs(log_weights, log_scalars)
+        matrix = whole(kernel, rows)
+        torch.testing.assert_close(kernel.lower_triangle(kernel.place(rows)).tril(), matrix.tril())
+    pieces = symmetric.Symmetric([matrix[place] for place in symmetric.strips(25)])
+    torch.testing.assert_close(pieces @ rows.channels, matrix @ rows.channels)
+
+    def factor(log_weights):
+        kernel = Kernel.from_logs(log_weights, log_scalars)
+        return factorise(kernel.lower_triangle(kernel.place(rows)), kernel.noise)
+
+    assert torch.autograd.gradcheck(factor, log_weights, fast_mode=True)
 
 
 def test_a_labels_reading_matches_the_truncated_normal():
@@ -59,7 +81,7 @@ def test_a_failed_solve_recovers_or_raises():
 def test_leaving_out_a_group_of_copies_matches_solving_without_them(problem):
     rows, y, log_weights, log_scalars = problem
     group = torch.arange(25).clamp(max=22)
-    matrix = Kernel.from_logs(log_weights, log_scalars).parts(rows, rows).total[group][:, group].detach()
+    matrix = whole(Kernel.from_logs(log_weights, log_scalars), rows)[group][:, group].detach()
     noise = torch.linspace(0.1, 1, 25).double()
     factor = torch.linalg.cholesky(matrix + noise.diag())
     found = leave_out(

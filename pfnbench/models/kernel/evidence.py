@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from pfnbench.models.kernel.gram import ADDITIVE, ROUGH, SMOOTH, Kernel, Moments, Rows, factorise
+from pfnbench.models.kernel.gram import ADDITIVE, ROUGH, SMOOTH, Kernel, Moments, Parts, Points, Rows, factorise
+from pfnbench.models.kernel.symmetric import Symmetric, strips
 from pfnbench.models.kernel.targets import Targets
 
 SUMMARY_SIZE = 11
@@ -19,16 +21,49 @@ class Evidence:
     weights: Tensor  # [channels, 3 kernels, (fit, complexity)]
     scalars: Tensor  # [(smooth, rough, copy, noise), (fit, complexity)]
     summary: Tensor  # [SUMMARY_SIZE]
+    points: Points
     factor: Tensor
     coefficients: Tensor
-    held_out_mean: Tensor
-    held_out_variance: Tensor
-    slopes: tuple[Tensor, Tensor]  # minus each distance kernel's derivative by squared distance
+    held_out: Moments
+    slopes: tuple[Symmetric, Symmetric]  # minus each distance kernel's derivative by squared distance
 
 
-def _distance_gradient(pair_weights: Tensor, channels: Tensor, squares: Tensor) -> Tensor:
-    """For each channel, minus the sum over pairs of pair weight times squared difference."""
-    return 2 * ((channels * (pair_weights @ channels)).sum(0) - pair_weights.sum(1) @ squares)
+def _gradients(
+    kernel: Kernel, channels: Tensor, pieces: list[Parts], scaled: Tensor, precision: Tensor
+) -> tuple[Tensor, Tensor, tuple[Symmetric, Symmetric]]:
+    """Sums over all pairs of rows: `Evidence`'s weights, scalars and slopes. The slopes overwrite `pieces`."""
+    count = len(channels)
+    by_scalar, pair_sums = channels.new_zeros(3, 2), channels.new_zeros(4, count)
+    crossed = channels.new_zeros(5, channels.shape[1])
+    for (down, across), parts in zip(strips(count), pieces, strict=True):
+        # Each pair's weight in the fit and the complexity of the smooth and rough kernels, then in the additive's
+        # complexity. The strips count every pair once, so a diagonal block, which has it twice, is halved.
+        pairs = channels.new_empty(5, *parts.total.shape)
+        sides = pairs[3:]
+        torch.mm(scaled[down], scaled[across].T, out=sides[0])
+        sides[1] = precision[down, across]
+        sides[..., down] /= 2
+        by_scalar[0] += sides.flatten(1) @ parts.smooth.flatten()
+        by_scalar[1] += sides.flatten(1) @ parts.rough.flatten()
+        by_scalar[2] += sides[:, *parts.copies].sum(1) * kernel.copy_scale
+
+        parts.smooth.div_(parts.smooth_base)[parts.copies] = 0
+        parts.rough.div_(parts.rough_distance).mul_(0.5)[parts.copies] = 0
+        torch.mul(sides, parts.smooth, out=pairs[:2])
+        torch.mul(sides[0], parts.rough, out=pairs[2])
+        torch.mul(sides[1], parts.rough, out=pairs[3])
+        pair_sums[:, down] += pairs[:4].sum(2)
+        pair_sums[:, across] += pairs[:4].sum(1)
+        crossed += (pairs @ channels[across]).mul_(channels[down]).sum(1)
+
+    by_distance = 4 * crossed[:4] - 2 * pair_sums @ channels.square()
+    by_weight = torch.cat([by_distance, (scaled.T @ channels).square().sum(0, keepdim=True), 2 * crossed[4:]])
+    by_noise = torch.stack([scaled.square().sum(), precision.trace()]) * kernel.noise
+    return (
+        (by_weight.unflatten(0, (3, 2)) * kernel.weights[:, None]).permute(2, 0, 1),
+        torch.cat([2 * by_scalar, by_noise[None]]),
+        (Symmetric([parts.smooth for parts in pieces]), Symmetric([parts.rough for parts in pieces])),
+    )
 
 
 def _optimism(fresh: Tensor, errors: Tensor) -> list[Tensor]:
@@ -42,28 +77,18 @@ def _optimism(fresh: Tensor, errors: Tensor) -> list[Tensor]:
 def weigh(kernel: Kernel, rows: Rows, targets: Targets, fresh_errors: Tensor) -> Evidence:
     """`fresh_errors` are the previous round's errors on the rows that are new in this one."""
     count, channels, previous_warp = len(rows), rows.channels, targets.chosen
-    parts = kernel.parts(rows, rows)
+    points, matrix, pieces = kernel.place(rows), channels.new_empty(count, count), []
+    for down, across in strips(count):
+        pieces.append(kernel.parts(points[down], points[across]))
+        matrix[down, across] = pieces[-1].total
     extra_noise = targets.extra_noise[:count].to(channels)
-    factor = factorise(parts.total, kernel.noise + extra_noise)
+    factor = factorise(matrix, kernel.noise + extra_noise)
     precision = torch.cholesky_inverse(factor).mT
     targets.choose(precision)
     y = targets.columns[:count].to(precision)
     coefficients = precision @ y
     misfit = targets.misfit(coefficients)
-    scaled = coefficients / misfit.sqrt()
-    sides = (scaled @ scaled.T, precision)
-
-    by_scalar = [side.flatten() @ matrix.flatten() for matrix in (parts.smooth, parts.rough) for side in sides]
-    by_scalar += [side[parts.copies].sum() * kernel.copy_scale for side in sides]
-    by_scalar += [side.trace() * kernel.noise for side in sides]
-
-    slopes = (parts.smooth.div_(parts.smooth_base), parts.rough.div_(parts.rough_distance).mul_(0.5))
-    squares, by_weight = channels.square(), []
-    for slope in slopes:
-        slope[parts.copies] = 0
-        products = (torch.mul(side, slope, out=parts.total) for side in sides)
-        by_weight.append(torch.stack([_distance_gradient(product, channels, squares) for product in products]))
-    by_weight.append(torch.stack([(channels.T @ scaled).square().sum(1), (channels * (precision @ channels)).sum(0)]))
+    by_weight, by_scalar, slopes = _gradients(kernel, channels, pieces, coefficients / misfit.sqrt(), precision)
 
     variance = precision.diagonal().reciprocal()
     residual = coefficients * variance[:, None]
@@ -79,20 +104,12 @@ def weigh(kernel: Kernel, rows: Rows, targets: Targets, fresh_errors: Tensor) ->
             (surprise + 0.01).log().mean(),
             (variance.log().mean() - kernel.noise.log()),
             variance.log().std(correction=0),
-            (parts.copies[0].bincount() > 1).to(y.dtype).mean() * 4,
+            (1 - (rows.key.unique(return_counts=True)[1] == 1).to(y.dtype).sum() / count) * 4,
             *_optimism(fresh_errors.to(error) if targets.chosen == previous_warp else error[:0], error),
         ]
     )
-    return Evidence(
-        (torch.stack(by_weight) * kernel.weights[:, None]).permute(2, 0, 1),
-        torch.stack(by_scalar).reshape(4, 2),
-        summary.clamp(-12, 12) / 3,
-        factor,
-        coefficients,
-        mean,
-        variance,
-        slopes,
-    )
+    summary = summary.clamp(-12, 12) / 3
+    return Evidence(by_weight, by_scalar, summary, points, factor, coefficients, Moments(mean, variance), slopes)
 
 
 @torch.no_grad()
@@ -109,6 +126,7 @@ def gradient_outer_product(kernel: Kernel, rows: Rows, evidence: Evidence, jacob
     for target in coefficients.T:
         gradient = target @ pulled[ADDITIVE]
         for slope, moved in zip(evidence.slopes, (pulled[SMOOTH], pulled[ROUGH]), strict=True):
-            gradient = gradient + 2 * (slope @ (target[:, None] * moved) - (slope @ target)[:, None] * moved)
+            sums = slope @ (target[:, None] * functional.pad(moved, (0, 1), value=1))
+            gradient = gradient + 2 * (sums[:, :-1] - sums[:, -1:] * moved)
         total += gradient.T @ gradient
     return total

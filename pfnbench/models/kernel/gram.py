@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from pfnbench.models.kernel.symmetric import strips
+
 SMOOTH, ROUGH, ADDITIVE = range(3)
-BLOCK_ROWS = 1024
+TILE_COLUMNS = 1024
 WIDE_CHANNELS = 600
 # Keeps the rough kernel's square root differentiable, and clear of rounding in the distances.
 ROUGH_FLOOR = 1e-3
@@ -25,8 +27,20 @@ class Rows:
     def __len__(self) -> int:
         return len(self.key)
 
-    def to(self, dtype: torch.dtype) -> "Rows":
-        return Rows(self.channels.to(dtype), self.key)
+
+@dataclass(frozen=True)
+class Points:
+    """Rows as one kernel sees them: for each of its three parts, the weighted channels and their squared length."""
+
+    places: list[Tensor]
+    lengths: list[Tensor]
+    key: Tensor
+
+    def __getitem__(self, index: slice) -> "Points":
+        return Points([part[index] for part in self.places], [part[index] for part in self.lengths], self.key[index])
+
+    def to(self, dtype: torch.dtype) -> "Points":
+        return Points([part.to(dtype) for part in self.places], [part.to(dtype) for part in self.lengths], self.key)
 
 
 @dataclass(frozen=True)
@@ -51,17 +65,17 @@ class Parts:
     copies: tuple[Tensor, Tensor]
 
 
-def _weighted(left: Rows, right: Rows, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Both sides' channels and their weights, without those of weight zero."""
-    if len(weights) < WIDE_CHANNELS or weights.all():
-        return left.channels, right.channels, weights
+def _weighted(channels: Tensor, weights: Tensor) -> Tensor:
+    """Without the channels of weight zero."""
+    if weights.all():
+        return channels * weights.sqrt()
     used = weights.nonzero()[:, 0]
-    return left.channels.index_select(1, used), right.channels.index_select(1, used), weights[used]
+    return channels.index_select(1, used).mul_(weights[used].sqrt())
 
 
-def _squared_distance(left: Tensor, right: Tensor, weights: Tensor, offset: float) -> Tensor:
-    lengths = (left.square() @ weights + offset)[:, None] + right.square() @ weights
-    return lengths.addmm_(left * weights, right.T, alpha=-2).clamp_(min=offset)
+def _squared_distance(left: Points, right: Points, part: int, offset: float) -> Tensor:
+    lengths = (left.lengths[part] + offset)[:, None] + right.lengths[part]
+    return lengths.addmm_(left.places[part], right.places[part].T, alpha=-2).clamp_(min=offset)
 
 
 def _equal_keys(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
@@ -104,31 +118,36 @@ class Kernel:
         kept = spread.cumsum(1) > allowed[:, None]
         return replace(self, weights=self.weights * kept.scatter(1, order, kept))
 
-    def parts(self, left: Rows, right: Rows) -> Parts:
+    def place(self, rows: Rows) -> Points:
+        by_part = (self.weights[SMOOTH] / self.shape, self.weights[ROUGH], self.weights[ADDITIVE])
+        places = [_weighted(rows.channels, weights) for weights in by_part]
+        return Points(places, [torch.linalg.vecdot(part, part) for part in places], rows.key)
+
+    def parts(self, left: Points, right: Points) -> Parts:
         """Passes over the matrix dominate the cost, hence the in-place operations."""
-        base = _squared_distance(*_weighted(left, right, self.weights[SMOOTH] / self.shape), 1.0)
+        base = _squared_distance(left, right, SMOOTH, 1.0)
         smooth = torch.addcmul(self.smooth_scale.log(), base.log(), -self.shape).exp_()
-        distance = _squared_distance(*_weighted(left, right, self.weights[ROUGH]), ROUGH_FLOOR).sqrt_()
+        distance = _squared_distance(left, right, ROUGH, ROUGH_FLOOR).sqrt_()
         rough = (self.rough_scale.log() - distance).exp_()
-        down, across, weights = _weighted(left, right, self.weights[ADDITIVE])
-        total = (smooth + rough).addmm_(down * weights, across.T).add_(1)
+        total = (smooth + rough).addmm_(left.places[ADDITIVE], right.places[ADDITIVE].T).add_(1)
         copies = _equal_keys(left.key, right.key)
         total.index_put_(copies, self.copy_scale.expand(len(copies[0])), accumulate=True)
         return Parts(total, smooth, base, rough, distance, copies)
 
-    def prior_variance(self, rows: Rows) -> Tensor:
+    def prior_variance(self, points: Points) -> Tensor:
         stationary = self.smooth_scale + self.rough_scale * torch.e ** -(ROUGH_FLOOR**0.5) + self.copy_scale + 1
-        return stationary + rows.channels.square() @ self.weights[ADDITIVE]
+        return stationary + points.lengths[ADDITIVE]
 
-    def lower_triangle(self, rows: Rows) -> Tensor:
-        """All that a Cholesky factorisation reads, built in blocks to bound memory."""
-        if len(rows) <= BLOCK_ROWS:
-            return self.parts(rows, rows).total
-        matrix = rows.channels.new_zeros(len(rows), len(rows))
-        for top in range(0, len(rows), BLOCK_ROWS):
-            for left in range(0, top + 1, BLOCK_ROWS):
-                down, across = slice(top, top + BLOCK_ROWS), slice(left, left + BLOCK_ROWS)
-                matrix[down, across] = self.parts(rows[down], rows[across]).total
+    def lower_triangle(self, points: Points) -> Tensor:
+        """All that a Cholesky factorisation reads; in training the whole matrix, since its gradient uses both halves."""
+        if self.weights.requires_grad:
+            return self.parts(points, points).total
+        size = len(points.key)
+        matrix = self.weights.new_empty(size, size)
+        for down, across in strips(size):
+            for left in range(0, across.stop, TILE_COLUMNS):
+                tile = slice(left, min(left + TILE_COLUMNS, across.stop))
+                matrix[down, tile] = self.parts(points[down], points[tile]).total
         return matrix
 
 
@@ -145,7 +164,13 @@ def factorise(matrix: Tensor, noise: Tensor) -> Tensor:
     raise FloatingPointError("The kernel matrix could not be factorised, even with added noise.")
 
 
-def predict(kernel: Kernel, factor: Tensor, coefficients: Tensor, cross: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
-    """The posterior mean [rows, targets] and the variance [rows] of a new observation."""
+def solve(factor: Tensor, columns: Tensor) -> Tensor:
+    """As `torch.cholesky_solve`, which copies the factor."""
+    half = torch.linalg.solve_triangular(factor, columns, upper=False)
+    return torch.linalg.solve_triangular(factor.mT, half, upper=True)
+
+
+def predict(kernel: Kernel, factor: Tensor, coefficients: Tensor, cross: Tensor, points: Points) -> Moments:
+    """The posterior mean, and the variance of a new observation."""
     explained = torch.linalg.solve_triangular(factor, cross.T.to(factor.dtype), upper=False).square().sum(0)
-    return cross @ coefficients, (kernel.prior_variance(rows) - explained).relu() + kernel.noise
+    return Moments(cross @ coefficients, (kernel.prior_variance(points) - explained).relu() + kernel.noise)

@@ -16,7 +16,7 @@ from pfnbench.models.base import PFN
 from pfnbench.models.distributions import Classes, NormalMixture, Predictive, Rescaled
 from pfnbench.models.kernel.channels import Channels, Kind, matrix_power
 from pfnbench.models.kernel.evidence import Evidence, gradient_outer_product, weigh
-from pfnbench.models.kernel.gram import BLOCK_ROWS, Kernel, Moments, Rows, factorise, predict
+from pfnbench.models.kernel.gram import Kernel, Moments, Points, Rows, factorise, predict, solve
 from pfnbench.models.kernel.heads import ClassHead, RegressionHead
 from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.ordering import content_order, row_keys
@@ -28,9 +28,11 @@ from pfnbench.priors.base import Context, Domain
 
 CHANNEL_PARTS = {"steps": Kind.STEP, "steering": Kind.STEERED, "whitening": Kind.WHITENED}
 REMOVABLE = (*CHANNEL_PARTS, "warp", "propagation", "reweighting")
-GROWTH = 0.8
 FEWEST_ROUND_ROWS = 150
+# A round's work is its rows squared times its channels. Wide tables stay within this, but may always read so many rows.
+ROUND_WORK, WIDE_ROUND_ROWS = 7e9, 2000
 FLOAT64_ROWS = 1500
+BLOCK_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Solved:
 
     channels: Channels
     steering: Tensor
-    rows: Rows
+    points: Points
     targets: Targets
     kernel: Kernel
     factor: Tensor
@@ -56,12 +58,20 @@ class KernelPFN(PFN):
     max_classes = None
 
     def __init__(
-        self, domain: Domain, width: int = 64, rounds: int = 8, refine_rows: int = 2000, without: Sequence[str] = ()
+        self,
+        domain: Domain,
+        width: int = 64,
+        rounds: int = 8,
+        refine_rows: int = 2000,
+        without: Sequence[str] = (),
+        round_ratio: float = 0.8,
     ) -> None:
         super().__init__(domain)
         if unknown := set(without) - set(REMOVABLE):
             raise ValueError(f"The kernel PFN has no part {unknown.pop()!r}; choose from {', '.join(REMOVABLE)}.")
-        self.rounds, self.refine_rows, self.without = rounds, refine_rows, tuple(without)
+        if not 0 < round_ratio <= 1:
+            raise ValueError(f"The kernel PFN's round_ratio is above 0 and at most 1; got {round_ratio}.")
+        self.rounds, self.refine_rows, self.round_ratio, self.without = rounds, refine_rows, round_ratio, tuple(without)
         self.refiner = Refiner(width)
         self.class_head = ClassHead(width)
         self.regression_head = RegressionHead(width)
@@ -97,7 +107,8 @@ class KernelPFN(PFN):
             if classes
             else RegressionTargets(y.to(dtype), "warp" not in self.without)
         )
-        channels, schedule = Channels(x, categorical, dtype), self._schedule(len(x))
+        channels = Channels(x, categorical, dtype)
+        schedule = self._schedule(len(x), len(channels.layout.kind))
         belief, steering, held_out = self._refine(channels, x, key, targets, categorical, schedule)
 
         kernel, rows = self._kernel(belief, channels), Rows(channels(x, steering), key)
@@ -105,8 +116,9 @@ class KernelPFN(PFN):
         head: Any = self.class_head if classes else self.regression_head
         columns, noise_factor = head.reweight(targets, held_out, belief.table, float("reweighting" not in self.without))
         noise = (kernel.noise + targets.extra_noise) * noise_factor
-        factor = factorise(kernel.to(torch.float32).lower_triangle(rows.to(torch.float32)), noise.float())
-        coefficients = torch.cholesky_solve(columns.float(), factor).to(dtype)
+        points = kernel.place(rows)
+        factor = factorise(kernel.to(torch.float32).lower_triangle(points.to(torch.float32)), noise.float())
+        coefficients = solve(factor, columns.float()).to(dtype)
 
         # A query that copies a context row is judged by rows left out alone; a new one, by rows left out with their
         # copies, which would otherwise make it look far too easy.
@@ -118,7 +130,7 @@ class KernelPFN(PFN):
         )
         left_out = [Moments(moments.mean, moments.variance + kernel.noise) for moments in latent]
         factor = factor.to(dtype) if len(x) <= FLOAT64_ROWS else factor
-        return Solved(channels, steering, rows, targets, kernel, factor, coefficients, left_out, belief.table)
+        return Solved(channels, steering, points, targets, kernel, factor, coefficients, left_out, belief.table)
 
     def _kernel(self, belief: Belief, channels: Channels) -> Kernel:
         log_weights = belief.log_weights
@@ -126,17 +138,19 @@ class KernelPFN(PFN):
             log_weights = log_weights.masked_fill((channels.layout.kind == CHANNEL_PARTS[name])[:, None], -25)
         return Kernel.from_logs(log_weights, belief.log_scalars)
 
-    def _schedule(self, rows: int) -> list[int]:
+    def _schedule(self, rows: int, channels: int) -> list[int]:
         """How many rows each round reads: a growing sample, since early rounds need only the broad picture.
 
         Training varies the rounds, so that the network learns to converge, and at times reads only part of a table,
         as it must on large ones.
         """
-        rounds, most = self.rounds, min(rows, self.refine_rows)
+        affordable = max(WIDE_ROUND_ROWS, round((ROUND_WORK / (channels + 1)) ** 0.5))
+        rounds, most = self.rounds, min(rows, self.refine_rows, affordable)
         if self.training:
             rounds = int(torch.randint(min(3, rounds), rounds + 1, ()))
             most = round(most * min(1.0, 0.3 + 2.5 * float(torch.rand(()))))
-        return [min(rows, max(FEWEST_ROUND_ROWS, round(most * GROWTH**left))) for left in reversed(range(rounds))]
+        sizes = (round(most * self.round_ratio**left) for left in reversed(range(rounds)))
+        return [min(rows, max(FEWEST_ROUND_ROWS, size)) for size in sizes]
 
     def _refine(
         self, channels: Channels, x: Tensor, key: Tensor, targets: Targets, categorical: Tensor, schedule: list[int]
@@ -172,20 +186,21 @@ class KernelPFN(PFN):
     @staticmethod
     def _held_out(kernel: Kernel, rows: Rows, evidence: Evidence, dtype: torch.dtype) -> Moments:
         count = len(evidence.factor)
-        moments = [(evidence.held_out_mean, evidence.held_out_variance)]
+        moments = [evidence.held_out]
         for start in range(count, len(rows), BLOCK_ROWS):
-            block = rows[start : start + BLOCK_ROWS]
-            cross = kernel.parts(block, rows[:count]).total
+            block = kernel.place(rows[start : start + BLOCK_ROWS])
+            cross = kernel.parts(block, evidence.points).total
             moments.append(predict(kernel, evidence.factor, evidence.coefficients, cross, block))
-        return Moments(*(torch.cat(parts).to(dtype) for parts in zip(*moments, strict=True)))
+        means, variances = [part.mean for part in moments], [part.variance for part in moments]
+        return Moments(torch.cat(means).to(dtype), torch.cat(variances).to(dtype))
 
     def _answer(self, solved: Solved, x: Tensor) -> Classes | NormalMixture:
-        rows = Rows(solved.channels(x, solved.steering), row_keys(x))
-        parts = solved.kernel.parts(rows, solved.rows)
-        query = Moments(*predict(solved.kernel, solved.factor, solved.coefficients, parts.total, rows))
+        points = solved.kernel.place(Rows(solved.channels(x, solved.steering), row_keys(x)))
+        parts = solved.kernel.parts(points, solved.points)
+        query = predict(solved.kernel, solved.factor, solved.coefficients, parts.total, points)
         head = self.class_head if solved.targets.classes else self.regression_head
         distance = parts.rough_distance[:, -len(solved.left_out[0].mean) :]
         answers = [head(solved.targets, query, left_out, distance, solved.table) for left_out in solved.left_out]
-        known = torch.isin(rows.key, solved.rows.key)[:, None]
+        known = torch.isin(points.key, solved.points.key)[:, None]
         choices = zip(vars(answers[0]).values(), vars(answers[-1]).values(), strict=True)
         return type(answers[0])(*(torch.where(known, alone, with_copies) for alone, with_copies in choices))
