@@ -1,8 +1,9 @@
 question: What is each part of the kernel PFN worth, beside the untrained network and a marginal-likelihood GP?
 small:
   removed: [steps, steering, whitening, warp, propagation, reweighting]
-  short_run: {prior: scm, model: kernel, trainer.clock: cpu, trainer.max_minutes: 5}
-  controls: [gp, catboost]
+  short_run: {prior: scm, model: kernel, trainer.clock: cpu, trainer.max_minutes: 2,
+              trainer.validations: 1, trainer.validation_batches: 16}
+  controls: [gp, lightgbm]
   cases: {suite: stress, folds: 3}
   parts: [synthetic, tables]
   synthetic: {suite: prior, suite.datasets: 100}
@@ -15,7 +16,7 @@ smoke:
   parts: [tables]
   tables: {suite: bundled, suite.only: [iris], folds: 1}
 paper:
-  short_run: {trainer.clock: wall, trainer.max_minutes: 240}
+  short_run: {trainer.clock: wall, trainer.max_minutes: 240, trainer.validations: 10, trainer.validation_batches: 128}
   cases: {folds: 10}
   synthetic: {suite.datasets: 1000}
   tables: {folds: 10}

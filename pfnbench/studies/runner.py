@@ -5,11 +5,11 @@ import json
 import logging
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 from omegaconf import DictConfig, OmegaConf
@@ -27,6 +27,7 @@ from pfnbench.training.parallel import train_all
 
 EXPERIMENTS = Path(str(files("pfnbench.experiments")))
 SCALES = ("smoke", "small", "paper")
+Key = TypeVar("Key")
 log = logging.getLogger(__name__)
 
 
@@ -44,15 +45,15 @@ class Study:
     config: dict[str, Any]
     out: Path
 
-    def train_all(self, runs: Mapping[str, Mapping[str, Any]]) -> dict[str, Path]:
-        """Each name's settings, over the study's `training`. Returns the runs' folders."""
+    def train_all(self, runs: Mapping[Key, Mapping[str, Any]], name: Callable[[Key], str] = str) -> dict[Key, Path]:
+        """Each key's settings, over the study's `training`. Returns the runs' folders, which `name` names."""
         folders, configs = {}, {}
-        for name, settings in runs.items():
+        for key, settings in runs.items():
             merged = OmegaConf.create({**self.settings.get("training", {}), **settings})
             listed = ["trainer.threads=1", *overrides(merged), *self.config["train"]]
-            place = name.replace(" ", "_")
-            folders[name] = self.out / "training" / place
-            configs[folders[name]] = compose_config("train", listed) | {"logger": self.config["logger"], "out": place}
+            place = name(key).replace(" ", "_")
+            folders[key] = self.out / "training" / place
+            configs[folders[key]] = compose_config("train", listed) | {"logger": self.config["logger"], "out": place}
         train_all(configs, self.out.name, self.config["workers"])
         return folders
 

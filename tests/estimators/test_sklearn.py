@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import houses
+from support import ROOT, houses
 
 from pfnbench import PFNClassifier, PFNRegressor
 from pfnbench.models import KernelPFN
@@ -50,6 +50,14 @@ def test_the_context_is_encoded_once_and_a_pickle_rebuilds_it(monkeypatch):
     assert len(calls) == 1
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(regressor)).predict(x), cached)
     assert len(calls) == 2
+
+
+def test_a_pickle_from_before_a_setting_existed_predicts_as_it_did():
+    x, y = houses(200)
+    regressor = PFNRegressor(ROOT / "tests/fixtures/format_1/kernel.safetensors").fit(x, y)
+    expected = regressor.predict(x)
+    del regressor.network_.round_ratio
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(regressor)).predict(x), expected)
 
 
 def test_prediction_imports_no_training_or_boosting_library():

@@ -5,6 +5,7 @@ import pytest
 from support import run
 
 from pfnbench.cli.help import names_in
+from pfnbench.studies.ablation import worth_table
 from pfnbench.studies.dva.claims import Estimate, _failure_of_va, estimate
 from pfnbench.studies.runner import load_settings
 
@@ -53,3 +54,9 @@ def test_va_is_blamed_only_where_dva_learns(va, dva, verdict):
     rows = [(table, name, kl) for table in "ab" for name, kl in losses.items()]
     cells = pd.DataFrame(rows, columns=["dataset", "variant", "kl"]).assign(seed=0, dimensions=50)
     assert _failure_of_va(cells, [50])["verdict"] == verdict
+
+
+def test_a_parts_worth_is_the_geometric_mean_of_its_ratios_to_the_whole():
+    rows = [("a", "whole", 1.0), ("a", "no warp", 2.0), ("b", "whole", 100.0), ("b", "no warp", 72.0)]
+    cells = pd.DataFrame(rows, columns=["dataset", "entry", "rmse"]).assign(kind="regression", fold=0, failed=False)
+    assert worth_table({"tables": cells})["tables: RMSE"].to_dict() == {"no warp": pytest.approx(20)}

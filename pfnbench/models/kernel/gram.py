@@ -139,7 +139,7 @@ class Kernel:
         return stationary + points.lengths[ADDITIVE]
 
     def lower_triangle(self, points: Points) -> Tensor:
-        """All that a Cholesky factorisation reads; in training the whole matrix, since its gradient uses both halves."""
+        """All that a Cholesky factorisation reads; in training the whole matrix, as its gradient uses both halves."""
         if self.weights.requires_grad:
             return self.parts(points, points).total
         size = len(points.key)

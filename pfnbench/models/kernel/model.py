@@ -56,6 +56,7 @@ class KernelPFN(PFN):
 
     max_features = 2_000
     max_classes = None
+    round_ratio = 0.8  # also that of a model pickled without the setting
 
     def __init__(
         self,
@@ -64,7 +65,7 @@ class KernelPFN(PFN):
         rounds: int = 8,
         refine_rows: int = 2000,
         without: Sequence[str] = (),
-        round_ratio: float = 0.8,
+        round_ratio: float = round_ratio,
     ) -> None:
         super().__init__(domain)
         if unknown := set(without) - set(REMOVABLE):

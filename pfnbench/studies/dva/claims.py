@@ -70,6 +70,11 @@ def _gain(variant: str) -> Statistic:
     return lambda kl: 1 - kl[variant] / kl["mean"]
 
 
+def bias_cut(cells: pd.DataFrame, widths: list[int]) -> dict[str, str]:
+    measure = "share of VA's KL that DVA removes: above 0.5"
+    return _by_width(cells, widths, measure, lambda kl: 1 - kl[DVA] / kl[VA], low=0.5)
+
+
 def _failure_of_va(cells: pd.DataFrame, widths: list[int]) -> dict[str, str]:
     """Where DVA learns nothing either, the budget may be to blame."""
     estimates, answers = {}, []
@@ -82,7 +87,7 @@ def _failure_of_va(cells: pd.DataFrame, widths: list[int]) -> dict[str, str]:
     return _row(measure, estimates, answers)
 
 
-def _localisation(pairs: pd.DataFrame) -> dict[str, str]:
+def localisation(pairs: pd.DataFrame) -> dict[str, str]:
     correlations = pairs.groupby(["attention", "seed"])[["distance", "weight"]].apply(
         lambda own: own["weight"].corr(own["distance"], "spearman")
     )
@@ -103,15 +108,9 @@ def claims_table(
 ) -> pd.DataFrame:
     backbones = [f"{backbone} dva" for backbone in settings["backbones"]]
     rows = [
-        _by_width(
-            deciding,
-            settings["deciding"],
-            "share of VA's KL that DVA removes: above 0.5",
-            lambda kl: 1 - kl[DVA] / kl[VA],
-            low=0.5,
-        ),
+        bias_cut(deciding, settings["deciding"]),
         _failure_of_va(grid, settings["wide"]),
-        _localisation(pairs),
+        localisation(pairs),
         _by_width(
             grid,
             settings["deciding"],

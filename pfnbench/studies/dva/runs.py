@@ -66,14 +66,13 @@ def search_rates(study: Study, variants: Sequence[Variant]) -> dict[Variant, flo
     rates = list(study.settings.rates)
     if len(rates) == 1:
         return dict.fromkeys(variants, rates[0])
-    names = {(variant, rate): f"search/{variant.folder}_{rate:g}" for variant in variants for rate in rates}
-    runs = study.train_all(
-        {
-            name: _run_settings(study, variant, "search", rate) | {"trainer.validations": 1}
-            for (variant, rate), name in names.items()
-        }
-    )
-    losses = {key: read_record(runs[name] / FILE_NAME)["training"]["validation"]["nll"] for key, name in names.items()}
+    trials = {
+        (variant, rate): _run_settings(study, variant, "search", rate) | {"trainer.validations": 1}
+        for variant in variants
+        for rate in rates
+    }
+    runs = study.train_all(trials, lambda key: f"search/{key[0].folder}_{key[1]:g}")
+    losses = {key: read_record(run / FILE_NAME)["training"]["validation"]["nll"] for key, run in runs.items()}
     return {variant: min((losses[variant, rate], rate) for rate in rates)[1] for variant in variants}
 
 
@@ -107,14 +106,12 @@ def score_runs(
 def train_and_score(study: Study, part: str, variants: Sequence[Variant], seeds: Sequence[int]) -> Scored:
     share = study.settings.rate_shares.get(part, 1)
     rates = {variant: rate * share for variant, rate in search_rates(study, variants).items()}
-    names = {(variant, seed): f"{part}/{variant.folder}_{seed}" for seed in seeds for variant in variants}
-    folders = study.train_all(
-        {
-            name: _run_settings(study, variant, part, rates[variant]) | {"seed": seed}
-            for (variant, seed), name in names.items()
-        }
-    )
-    runs = {key: folders[name] for key, name in names.items()}
+    wanted = {
+        (variant, seed): _run_settings(study, variant, part, rates[variant]) | {"seed": seed}
+        for seed in seeds
+        for variant in variants
+    }
+    runs = study.train_all(wanted, lambda key: f"{part}/{key[0].folder}_{key[1]}")
     widths = sorted({variant.dimensions for variant in variants})
     return Scored(
         runs, pd.concat([score_runs(study, f"{part}_{width}d", runs, width) for width in widths], ignore_index=True)

@@ -9,7 +9,7 @@ from pfnbench.report.document import Section, Table
 from pfnbench.report.statistics import half_width
 from pfnbench.studies import powerflow
 from pfnbench.studies.dva import pictures
-from pfnbench.studies.dva.claims import DVA, claims_table
+from pfnbench.studies.dva.claims import DVA, bias_cut, claims_table, localisation
 from pfnbench.studies.dva.runs import Scored, Variant, train_and_score
 from pfnbench.studies.runner import Study, labelled
 
@@ -61,8 +61,7 @@ def residual(study: Study) -> list[Section]:
 def priors(study: Study) -> list[Section]:
     settings = study.settings
     chosen = {**settings.network, **settings.across_priors}
-    folders = study.train_all({f"priors/{name}": {"prior": name, **chosen} for name in settings.prior_names})
-    runs = {name: folders[f"priors/{name}"] for name in settings.prior_names}
+    runs = study.train_all({name: {"prior": name, **chosen} for name in settings.prior_names}, "priors/{}".format)
     suite = {"suite": "prior", "suite.datasets": settings.datasets}
     losses = {
         f"on {name}": study.evaluate(f"prior_{name}", [*labelled(runs), "mean"], suite, {"prior@suite.prior": name})
@@ -84,9 +83,29 @@ def _deciding_runs(study: Study, part: str) -> Scored:
     return train_and_score(study, part, listed, study.settings.deciding_seeds)
 
 
+def settling_table(scored: Scored) -> pd.DataFrame:
+    curves = pictures.validation_points(scored).groupby(["dimensions", "attention", "seed"])
+    by_seed = curves[["step", "kl"]].apply(
+        lambda curve: pd.Series(
+            np.interp(np.array([0.5, 0.75, 0.9, 1]) * curve["step"].max(), curve["step"], curve["kl"]),
+            ["KL at 50%", "at 75%", "at 90%", "at the end"],
+        )
+    )
+    by_seed["fall in the last tenth"] = 1 - by_seed["at the end"] / by_seed["at 90%"]
+    return by_seed.groupby(["dimensions", "attention"]).mean()
+
+
 def convergence(study: Study) -> list[Section]:
-    scored = _deciding_runs(study, "convergence")
-    return [_section(study, "convergence", "The deciding comparison, run until it settles", scored)]
+    settings, scored = study.settings, _deciding_runs(study, "convergence")
+    pairs = pictures.attention_by_distance(study, scored)
+    rows = {0: bias_cut(scored.cells, settings.deciding), 2: localisation(pairs)}
+    claims = pd.DataFrame([dict(settings.claims[index]) | row for index, row in rows.items()])
+    section = _section(study, "convergence", "The deciding comparison, run until it settles", scored)
+    more = [
+        Table("settling", "Validation KL by share of the steps: the mean over seeds.", settling_table(scored), True),
+        Table("convergence_claims", "The two claims that these runs decide. Intervals are 95%.", claims, True),
+    ]
+    return [Section(section.title, [*section.items, *more])]
 
 
 def variants(study: Study) -> list[Section]:
@@ -99,9 +118,8 @@ def variants(study: Study) -> list[Section]:
     deciding = _deciding_runs(study, "deciding")
     pairs = pictures.attention_by_distance(study, deciding)
 
-    seeds = settings.deciding_seeds
-    folders = study.train_all({f"powerflow/{seed}": {**settings.powerflow_model, "seed": seed} for seed in seeds})
-    runs = {f"{DVA}/{seed}": folders[f"powerflow/{seed}"] for seed in seeds}
+    wanted = {f"{DVA}/{seed}": {**settings.powerflow_model, "seed": seed} for seed in settings.deciding_seeds}
+    runs = study.train_all(wanted, lambda label: label.replace(DVA, "powerflow"))
     power = powerflow.score(
         study, "powerflow", runs, ["per_bus", "least_squares", "mean"], settings.powerflow_scenarios
     )
