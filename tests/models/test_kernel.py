@@ -1,9 +1,10 @@
 import pytest
 import torch
 
-from pfnbench.models.kernel import gram, symmetric
+from pfnbench.models.kernel import algebra, gram, symmetric
+from pfnbench.models.kernel.algebra import factorise
 from pfnbench.models.kernel.evidence import weigh
-from pfnbench.models.kernel.gram import Kernel, Moments, Rows, factorise
+from pfnbench.models.kernel.gram import Kernel, Moments, Rows
 from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets
 from pfnbench.priors import Draws, generator_for
@@ -56,7 +57,7 @@ def test_strips_give_the_same_matrix_products_and_gradient(problem, monkeypatch)
 
     def factor(log_weights):
         kernel = Kernel.from_logs(log_weights, log_scalars)
-        return factorise(kernel.lower_triangle(kernel.place(rows)), kernel.noise)
+        return factorise(lambda: kernel.lower_triangle(kernel.place(rows)), kernel.noise)
 
     assert torch.autograd.gradcheck(factor, log_weights, fast_mode=True)
 
@@ -72,10 +73,26 @@ def test_a_labels_reading_matches_the_truncated_normal():
     assert 4 * (1 - share) == pytest.approx(truth.var())
 
 
-def test_a_failed_solve_recovers_or_raises():
-    assert factorise(torch.ones(5, 5), torch.tensor(0.0)).isfinite().all()
+@pytest.mark.parametrize("size", [5, 40])
+@torch.no_grad()
+def test_a_failed_solve_recovers_or_raises(monkeypatch, size):
+    monkeypatch.setattr(algebra, "PANEL_COLUMNS", 4)
+    factor = factorise(lambda: torch.ones(size, size), torch.tensor(0.0))
+    torch.testing.assert_close(factor @ factor.T, torch.ones(size, size), atol=1e-3, rtol=0)
     with pytest.raises(FloatingPointError):
-        factorise(torch.full((5, 5), torch.nan), torch.tensor(0.0))
+        factorise(lambda: torch.full((size, size), torch.nan), torch.tensor(0.0))
+
+
+@pytest.mark.parametrize("size", [400, 430])
+@torch.no_grad()
+def test_panels_give_lapacks_factor_from_the_lower_triangle_alone(monkeypatch, size):
+    monkeypatch.setattr(algebra, "PANEL_COLUMNS", 50)
+    monkeypatch.setattr(algebra, "FEWEST_MULTIPLICATIONS", 1e6)
+    root = Draws(generator_for(size)).normal(size, 30)
+    matrix = root @ root.T / 30 + torch.eye(size)
+    factor, failed = algebra.cholesky_by_panels(matrix + torch.full_like(matrix, torch.nan).triu(1))
+    assert not failed
+    torch.testing.assert_close(factor, torch.linalg.cholesky(matrix))
 
 
 def test_leaving_out_a_group_of_copies_matches_solving_without_them(problem):

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pfnbench.models.kernel.gram import ADDITIVE, ROUGH, SMOOTH, Kernel, Moments, Parts, Points, Rows, factorise
+from pfnbench.models.kernel.algebra import dot_products, factorise
+from pfnbench.models.kernel.gram import ADDITIVE, ROUGH, SMOOTH, Kernel, Moments, Parts, Points, Rows
 from pfnbench.models.kernel.symmetric import Symmetric, strips
 from pfnbench.models.kernel.targets import Targets
 
@@ -54,7 +55,7 @@ def _gradients(
         torch.mul(sides[1], parts.rough, out=pairs[3])
         pair_sums[:, down] += pairs[:4].sum(2)
         pair_sums[:, across] += pairs[:4].sum(1)
-        crossed += (pairs @ channels[across]).mul_(channels[down]).sum(1)
+        crossed += dot_products(pairs, channels[across].T).mul_(channels[down]).sum(1)
 
     by_distance = 4 * crossed[:4] - 2 * pair_sums @ channels.square()
     by_weight = torch.cat([by_distance, (scaled.T @ channels).square().sum(0, keepdim=True), 2 * crossed[4:]])
@@ -77,12 +78,10 @@ def _optimism(fresh: Tensor, errors: Tensor) -> list[Tensor]:
 def weigh(kernel: Kernel, rows: Rows, targets: Targets, fresh_errors: Tensor) -> Evidence:
     """`fresh_errors` are the previous round's errors on the rows that are new in this one."""
     count, channels, previous_warp = len(rows), rows.channels, targets.chosen
-    points, matrix, pieces = kernel.place(rows), channels.new_empty(count, count), []
-    for down, across in strips(count):
-        pieces.append(kernel.parts(points[down], points[across]))
-        matrix[down, across] = pieces[-1].total
+    points = kernel.place(rows)
+    pieces = [kernel.parts(points[down], points[across]) for down, across in strips(count)]
     extra_noise = targets.extra_noise[:count].to(channels)
-    factor = factorise(matrix, kernel.noise + extra_noise)
+    factor = factorise(Symmetric([parts.total for parts in pieces]).lower_triangle, kernel.noise + extra_noise)
     precision = torch.cholesky_inverse(factor).mT
     targets.choose(precision)
     y = targets.columns[:count].to(precision)

@@ -1,10 +1,11 @@
-"""The kernel that the network sets, and its exact solve."""
+"""The kernel that the network sets, and its predictions."""
 
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from pfnbench.models.kernel.algebra import dot_products
 from pfnbench.models.kernel.symmetric import strips
 
 SMOOTH, ROUGH, ADDITIVE = range(3)
@@ -74,8 +75,8 @@ def _weighted(channels: Tensor, weights: Tensor) -> Tensor:
 
 
 def _squared_distance(left: Points, right: Points, part: int, offset: float) -> Tensor:
-    lengths = (left.lengths[part] + offset)[:, None] + right.lengths[part]
-    return lengths.addmm_(left.places[part], right.places[part].T, alpha=-2).clamp_(min=offset)
+    distance = dot_products(-2 * left.places[part], right.places[part]).add_(right.lengths[part])
+    return distance.add_(left.lengths[part][:, None] + offset).clamp_(min=offset)
 
 
 def _equal_keys(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
@@ -129,7 +130,7 @@ class Kernel:
         smooth = torch.addcmul(self.smooth_scale.log(), base.log(), -self.shape).exp_()
         distance = _squared_distance(left, right, ROUGH, ROUGH_FLOOR).sqrt_()
         rough = (self.rough_scale.log() - distance).exp_()
-        total = (smooth + rough).addmm_(left.places[ADDITIVE], right.places[ADDITIVE].T).add_(1)
+        total = dot_products(left.places[ADDITIVE], right.places[ADDITIVE]).add_(smooth).add_(rough).add_(1)
         copies = _equal_keys(left.key, right.key)
         total.index_put_(copies, self.copy_scale.expand(len(copies[0])), accumulate=True)
         return Parts(total, smooth, base, rough, distance, copies)
@@ -149,25 +150,6 @@ class Kernel:
                 tile = slice(left, min(left + TILE_COLUMNS, across.stop))
                 matrix[down, tile] = self.parts(points[down], points[tile]).total
         return matrix
-
-
-def factorise(matrix: Tensor, noise: Tensor) -> Tensor:
-    """The Cholesky factor of `matrix` plus noise, which is added in place and raised until the factor exists."""
-    diagonal = matrix.diagonal()
-    jitter = 1e-6 * diagonal.detach().mean()
-    diagonal += noise
-    for attempt in range(7):
-        factor, failed = torch.linalg.cholesky_ex(matrix)
-        if not failed and factor.diagonal().isfinite().all():
-            return factor
-        diagonal += jitter * 10**attempt
-    raise FloatingPointError("The kernel matrix could not be factorised, even with added noise.")
-
-
-def solve(factor: Tensor, columns: Tensor) -> Tensor:
-    """As `torch.cholesky_solve`, which copies the factor."""
-    half = torch.linalg.solve_triangular(factor, columns, upper=False)
-    return torch.linalg.solve_triangular(factor.mT, half, upper=True)
 
 
 def predict(kernel: Kernel, factor: Tensor, coefficients: Tensor, cross: Tensor, points: Points) -> Moments:

@@ -14,9 +14,10 @@ from torch import Tensor
 
 from pfnbench.models.base import PFN
 from pfnbench.models.distributions import Classes, NormalMixture, Predictive, Rescaled
+from pfnbench.models.kernel.algebra import factorise, solve
 from pfnbench.models.kernel.channels import Channels, Kind, matrix_power
 from pfnbench.models.kernel.evidence import Evidence, gradient_outer_product, weigh
-from pfnbench.models.kernel.gram import Kernel, Moments, Points, Rows, factorise, predict, solve
+from pfnbench.models.kernel.gram import Kernel, Moments, Points, Rows, predict
 from pfnbench.models.kernel.heads import ClassHead, RegressionHead
 from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.ordering import content_order, row_keys
@@ -118,7 +119,7 @@ class KernelPFN(PFN):
         columns, noise_factor = head.reweight(targets, held_out, belief.table, float("reweighting" not in self.without))
         noise = (kernel.noise + targets.extra_noise) * noise_factor
         points = kernel.place(rows)
-        factor = factorise(kernel.to(torch.float32).lower_triangle(points.to(torch.float32)), noise.float())
+        factor = factorise(lambda: kernel.to(torch.float32).lower_triangle(points.to(torch.float32)), noise.float())
         coefficients = solve(factor, columns.float()).to(dtype)
 
         # A query that copies a context row is judged by rows left out alone; a new one, by rows left out with their

@@ -21,6 +21,14 @@ def strips(size: int) -> list[tuple[slice, slice]]:
 class Symmetric:
     pieces: list[Tensor]  # one for each of `strips`
 
+    def lower_triangle(self) -> Tensor:
+        """Above it, the entries are arbitrary."""
+        size = self.pieces[-1].shape[1]
+        matrix = self.pieces[-1].new_empty(size, size)
+        for place, piece in zip(strips(size), self.pieces, strict=True):
+            matrix[place] = piece
+        return matrix
+
     def __matmul__(self, values: Tensor) -> Tensor:
         product = torch.empty_like(values)
         for (down, across), piece in zip(strips(len(values)), self.pieces, strict=True):

@@ -1,0 +1,62 @@
+"""The products and factorisations that are most of the kernel PFN's time."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from pfnbench.models.kernel.symmetric import strips
+
+# On AMD processors MKL, which PyTorch multiplies with, leaves AVX-512 unused. oneDNN uses it, and is twice as fast.
+WIDE_VECTORS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+# oneDNN compiles a routine for each shape, which a small product does not repay.
+FEWEST_MULTIPLICATIONS = 5e6
+PANEL_COLUMNS = 512
+FEWEST_PANELS = 6
+
+
+def _suits_onednn(matrix: Tensor) -> bool:
+    return WIDE_VECTORS and matrix.is_cpu and matrix.dtype == torch.float32 and not torch.is_grad_enabled()
+
+
+def dot_products(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.T`."""
+    if _suits_onednn(left) and left.numel() * len(right) >= FEWEST_MULTIPLICATIONS:
+        return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+    return left @ right.T
+
+
+def cholesky_by_panels(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """As `torch.linalg.cholesky_ex`, but in place, and with most of the work in `dot_products`."""
+    for start in range(0, len(matrix), PANEL_COLUMNS):
+        here, below = slice(start, start + PANEL_COLUMNS), slice(start + PANEL_COLUMNS, None)
+        block, failed = torch.linalg.cholesky_ex(matrix[here, here])
+        if failed:
+            break
+        panel = torch.linalg.solve_triangular(block, matrix[below, here].T, upper=False).T.contiguous()
+        matrix[here, here], matrix[below, here], rest = block, panel, matrix[below, below]
+        for down, across in strips(len(rest)):
+            rest[down, across].sub_(dot_products(panel[down], panel[across]))
+    return matrix.tril_(), failed
+
+
+def factorise(lower_triangle: Callable[[], Tensor], noise: Tensor) -> Tensor:
+    """The Cholesky factor of a matrix plus noise, which is raised until the factor exists.
+
+    Each attempt builds the matrix anew, so that a large one is never held twice.
+    """
+    for jitter in (0, *(10.0**power for power in range(-6, 0))):
+        matrix = lower_triangle()
+        diagonal = matrix.diagonal()
+        diagonal += noise + jitter * diagonal.detach().mean()
+        by_panels = _suits_onednn(matrix) and len(matrix) > FEWEST_PANELS * PANEL_COLUMNS
+        factor, failed = cholesky_by_panels(matrix) if by_panels else torch.linalg.cholesky_ex(matrix)
+        if not failed and factor.diagonal().isfinite().all():
+            return factor
+    raise FloatingPointError("The kernel matrix could not be factorised, even with added noise.")
+
+
+def solve(factor: Tensor, columns: Tensor) -> Tensor:
+    """As `torch.cholesky_solve`, which copies the factor."""
+    half = torch.linalg.solve_triangular(factor, columns, upper=False)
+    return torch.linalg.solve_triangular(factor.mT, half, upper=True)
