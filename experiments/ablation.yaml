@@ -1,13 +1,13 @@
 question: What is each part of the kernel PFN worth, beside the untrained network and a marginal-likelihood GP?
 small:
   removed: [steps, steering, whitening, warp, propagation, reweighting]
-  short_run: {prior: scm, model: kernel, trainer.clock: cpu, trainer.max_minutes: 2,
+  short_run: {prior: scm, model: kernel, trainer.clock: cpu, trainer.max_minutes: 1.5,
               trainer.validations: 1, trainer.validation_batches: 16}
   controls: [gp, lightgbm]
   cases: {suite: stress, folds: 3}
   parts: [synthetic, tables]
-  synthetic: {suite: prior, suite.datasets: 100}
-  tables: {suite: folder, folds: 3}
+  synthetic: {suite: prior, suite.datasets: 80}
+  tables: {suite: folder, folds: 2}
 smoke:
   removed: [warp]
   short_run: {trainer.max_steps: 1, trainer.validation_batches: 1, prior.rows: [20, 30]}
