@@ -14,3 +14,4 @@ outliers: 0.12
 missing: 0.2
 duplicates: 0.06
 shifted: 0.03
+mixtures: 0.15  # of the labels that are children of the graph

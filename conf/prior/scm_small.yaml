@@ -6,3 +6,4 @@ rows: [40, 250]
 features: [2, 24]
 max_cells: 1600
 queries: 48
+mixtures: 0.0

@@ -35,6 +35,7 @@ class SCMPrior:
     missing: float = 0.2
     duplicates: float = 0.06
     shifted: float = 0.03
+    mixtures: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("rows", "features"):
@@ -109,9 +110,9 @@ class SCMPrior:
                 # The label lies inside the graph, so some features are its effects.
                 score = graph.effect[:, hidden[:1]] + draws.normal(rows, 1) * draws.log_uniform(0.03, 0.5)
             else:
-                score = targets.latent_score(
-                    draws, graph.effect[:, picked if draws.chance(0.7) else shuffled], group, width
-                )
+                mixed = self.mixtures > 0 and draws.chance(self.mixtures)
+                parents = graph.effect[:, picked if mixed or draws.chance(0.7) else shuffled]
+                score = targets.latent_score(draws, parents, group, width, mixed)
             y = targets.class_labels(draws, score, classes) if classes else targets.regression_target(draws, score)
         if classes:
             y = draws.permutation(classes)[targets.mislabel(draws, y) if draws.chance(0.15) else y]

@@ -4,15 +4,32 @@ import torch
 from torch import Tensor
 
 from pfnbench.priors.draws import Draws, standardise
-from pfnbench.priors.scm.mechanisms import apply_mechanism, noise
+from pfnbench.priors.scm.mechanisms import apply_mechanism, noise, nonlinear, prototypes, waves
 
 
-def latent_score(draws: Draws, parents: Tensor, group: Tensor, width: int) -> Tensor:
-    """One or two mechanisms deep, plus an effect of the row's group, plus noise that may vary with the parents."""
+def layered_signal(draws: Draws, parents: Tensor, width: int) -> Tensor:
+    """One or two mechanisms deep."""
     inputs = parents if draws.chance(0.65) else apply_mechanism(draws, parents, draws.randint(2, 8))
-    score = apply_mechanism(draws, inputs, width)
+    signal = apply_mechanism(draws, inputs, width)
     if draws.chance(0.5):
-        score = standardise(score + draws.log_uniform(0.2, 3) * apply_mechanism(draws, parents, width))
+        signal = standardise(signal + draws.log_uniform(0.2, 3) * apply_mechanism(draws, parents, width))
+    return signal
+
+
+def mixed_signal(draws: Draws, parents: Tensor, width: int) -> Tensor:
+    """A curved function of a few directions that lie along no column, so that no weighting of columns finds them."""
+    directions = draws.log_int(1, 4)
+    # Dividing by the correlations keeps the directions from all following the columns' few strong components.
+    correlations = parents.T @ parents / len(parents) + draws.log_uniform(0.1, 3) * torch.eye(parents.shape[1])
+    loadings = torch.linalg.solve(correlations, parents.T @ draws.normal(len(parents), directions))
+    mixtures = standardise(parents @ loadings) * draws.uniform(1, 2)
+    mechanism = draws.choice((nonlinear, waves, waves, prototypes))
+    return standardise(mechanism(draws, mixtures, torch.ones(directions), width)).clamp(-8, 8)
+
+
+def latent_score(draws: Draws, parents: Tensor, group: Tensor, width: int, mixed: bool) -> Tensor:
+    """A signal, plus an effect of the row's group, plus noise that may vary with the parents."""
+    score = (mixed_signal if mixed else layered_signal)(draws, parents, width)
     if group.any() and draws.chance(0.7):
         score = standardise(score + draws.log_uniform(0.2, 1.2) * draws.normal(len(group), width)[group])
     level = draws.choices(((0.005, 0.1), (0.1, 0.8), (0.6, 2.5)), (0.27, 0.55, 0.18))[0]
