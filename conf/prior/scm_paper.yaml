@@ -7,3 +7,4 @@ features: [1, 160]
 sizes: paper
 max_cells: 75000
 queries: 128
+mixtures: 0.0

@@ -99,12 +99,13 @@ class PFNEstimator(BaseEstimator):
         self._encoded = {"state": self._encode(context)}
         self.context_ = context
 
-    @torch.no_grad()
     def _encode(self, context: Context) -> Any:
         device = torch.device(
             ("cuda" if torch.cuda.is_available() else "cpu") if self.device == "auto" else self.device
         )
-        return self.network_.to(device).encode(context.to(device))
+        self.network_.to(device)
+        with torch.inference_mode(self.network_.inference_mode), torch.no_grad():
+            return self.network_.encode(context.to(device))
 
     @torch.no_grad()
     def _answer(self, X: Any, read: Callable[[Any, slice], Tensor]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """model.safetensors: the weights, and a JSON record of plain values that says how to rebuild and use them."""
 
-import inspect
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -22,12 +21,6 @@ SHIPPED = Path(__file__).parents[1] / "weights"
 def build_model(settings: dict[str, Any], domain: Domain) -> PFN:
     options = dict(settings)
     return ARCHITECTURES[options.pop("architecture")](domain, **options)
-
-
-def with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
-    """A setting that a stored config lacks came later, and its default is how that model was built."""
-    parameters = inspect.signature(ARCHITECTURES[settings["architecture"]]).parameters.values()
-    return {item.name: item.default for item in parameters if item.default is not item.empty} | settings
 
 
 def serialise_model(model: PFN, config: dict[str, Any], training: dict[str, Any]) -> bytes:

@@ -23,7 +23,9 @@ def _category_key(value: Any) -> str:
 
 
 def _category_keys(column: pd.Series) -> pd.Series:
-    return parsing.clean(column.astype(object).map(_category_key, na_action="ignore"))
+    # A categorical column maps its categories, not its cells.
+    cells = column if isinstance(column.dtype, pd.CategoricalDtype) else column.astype(object)
+    return parsing.clean(cells.map(_category_key, na_action="ignore"))
 
 
 def _native_numbers(column: pd.Series) -> np.ndarray | None:

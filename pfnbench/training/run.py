@@ -1,6 +1,7 @@
 """A training run from its config: start, resume, or find it already done."""
 
 import csv
+import inspect
 import io
 import json
 import logging
@@ -15,7 +16,7 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
-from pfnbench.models.storage import FILE_NAME, build_model, serialise_model, with_defaults
+from pfnbench.models.storage import FILE_NAME, build_model, serialise_model
 from pfnbench.priors import Prior
 from pfnbench.priors.base import derive_seed
 from pfnbench.runs.config import build, check_counts, import_plugins
@@ -54,15 +55,24 @@ def _decisive(config: dict[str, Any]) -> dict[str, Any]:
     return {name: config[name] for name in ("seed", "prior", "model", "optimizer")} | {"trainer": trainer}
 
 
-def _claim(out: Path, config: dict[str, Any]) -> None:
+def _with_defaults(settings: dict[str, Any], made: object) -> dict[str, Any]:
+    """A setting that a stored config lacks came later, and its default is how that run was made."""
+    parameters = inspect.signature(type(made)).parameters.values()
+    return {item.name: item.default for item in parameters if item.default is not item.empty} | settings
+
+
+def _claim(out: Path, config: dict[str, Any], built: dict[str, object]) -> None:
     record = out / "run.json"
     if not any((out / name).exists() for name in (FILE_NAME, CHECKPOINT)):
         write_json(record, {"config": config} | provenance())
     elif not record.exists():
         raise ValueError(f"{out} already holds a model. Choose another out.")
     else:
-        both = (json.loads(record.read_text())["config"], config)
-        if changed := differences(*(_decisive(one) | {"model": with_defaults(one["model"])} for one in both)):
+        both = (
+            _decisive(one) | {name: _with_defaults(one[name], made) for name, made in built.items()}
+            for one in (json.loads(record.read_text())["config"], config)
+        )
+        if changed := differences(*both):
             raise ValueError(f"{out} holds a run with other settings ({'; '.join(changed[:4])}). Choose another out.")
 
 
@@ -135,7 +145,7 @@ def train(config: dict[str, Any], out: Path, group: str | None = None) -> Path:
         logger: Any = False
         if leader:
             stack.enter_context(exclusive(out))
-            _claim(out, config)
+            _claim(out, config, {"prior": prior, "model": module.model})
             if (out / FILE_NAME).exists():
                 log.info("%s is already trained.", out)
                 return out / FILE_NAME

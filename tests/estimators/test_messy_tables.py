@@ -182,3 +182,11 @@ def test_an_all_float_table_encodes_as_it_does_column_by_column(empty_column):
     )
     np.testing.assert_array_equal(whole, apart)
     assert np.isnan(whole[0, :3]).all()
+
+
+def test_copies_of_context_rows_and_new_rows_keep_their_places():
+    x, y = houses(60)
+    rows = [*range(40), *range(15)]
+    regressor, queries = PFNRegressor().fit(x.iloc[rows], y.iloc[rows]), x.iloc[[50, 3, 55, 41, 30, 7]]
+    one_by_one = [regressor.predict(queries[row : row + 1], return_std=True) for row in range(len(queries))]
+    np.testing.assert_allclose(regressor.predict(queries, return_std=True), np.concatenate(one_by_one, 1))

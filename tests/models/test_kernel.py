@@ -101,9 +101,11 @@ def test_leaving_out_a_group_of_copies_matches_solving_without_them(problem):
     matrix = whole(Kernel.from_logs(log_weights, log_scalars), rows)[group][:, group].detach()
     noise = torch.linspace(0.1, 1, 25).double()
     factor = torch.linalg.cholesky(matrix + noise.diag())
-    found = leave_out(
+    alone, found = leave_out(
         factor[20:, 20:], torch.cholesky_solve(y[:, None], factor)[20:], y[20:, None], noise[20:], group[20:] - 20
     )
-    weights = torch.linalg.solve((matrix + noise.diag())[:22, :22], matrix[24, :22])
-    torch.testing.assert_close(found.mean[-1, 0], weights @ y[:22])
-    torch.testing.assert_close(found.variance[-1], matrix[24, 24] - weights @ matrix[24, :22])
+    for moments, row, others in ((found, 24, range(22)), (alone, 24, range(24)), (found, 20, {*range(25)} - {20})):
+        kept = sorted(others)
+        weights = torch.linalg.solve((matrix + noise.diag())[kept][:, kept], matrix[row, kept])
+        torch.testing.assert_close(moments.mean[row - 20, 0], weights @ y[kept])
+        torch.testing.assert_close(moments.variance[row - 20], matrix[row, row] - weights @ matrix[row, kept])

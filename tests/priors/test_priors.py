@@ -72,7 +72,7 @@ def test_graphs_are_sparse_and_acyclic():
 
 
 def test_scm_tables_are_valid_and_varied():
-    prior, seen = SCMPrior(rows=(20, 200), max_cells=2000), set()
+    prior, seen = SCMPrior(rows=(20, 200), max_cells=2000, mixtures=0.3), set()
     for key in range(250):
         batch = prior.sample(generator_for(key))
         x, y, classes = batch.context.x[0], batch.context.y, batch.context.classes

@@ -103,6 +103,16 @@ def test_an_out_is_never_overwritten_or_shared(here):
         assert "Another run" in refusal(f"train {TINY_RUN} out=b")
 
 
+def test_a_run_stored_before_a_priors_setting_existed_has_its_default(here):
+    command = f"train {TINY_RUN} prior=scm prior.rows=[12,12] prior.mixtures=0 trainer.max_steps=1 out=a"
+    run(command)
+    record = json.loads((here / "a/run.json").read_text())
+    del record["config"]["prior"]["mixtures"]
+    (here / "a/run.json").write_text(json.dumps(record))
+    run(command)
+    assert "prior.mixtures was 0.0, now 0.15" in refusal(command.replace("prior.mixtures=0 ", ""))
+
+
 def test_the_rate_warms_up_and_decays():
     recipe = Recipe(**compose_config("train")["optimizer"])
     assert recipe.rate(0) < recipe.lr / 10 < recipe.lr * 0.99 < recipe.rate(recipe.warmup)

@@ -94,6 +94,7 @@ def weigh(kernel: Kernel, rows: Rows, targets: Targets, fresh_errors: Tensor) ->
     surprise = (residual * coefficients).sum(1) / misfit + 1e-8
     mean, variance = y - residual, (variance - extra_noise).maximum(kernel.noise)
     error = targets.errors(Moments(mean, variance)).to(mean) + 1e-8
+    _, repeats = rows.key.unique(return_counts=True)
     summary = torch.stack(
         [
             error.mean().log(),
@@ -103,7 +104,7 @@ def weigh(kernel: Kernel, rows: Rows, targets: Targets, fresh_errors: Tensor) ->
             (surprise + 0.01).log().mean(),
             (variance.log().mean() - kernel.noise.log()),
             variance.log().std(correction=0),
-            (1 - (rows.key.unique(return_counts=True)[1] == 1).to(y.dtype).sum() / count) * 4,
+            repeats[repeats > 1].sum().to(y.dtype) / count * 4,
             *_optimism(fresh_errors.to(error) if targets.chosen == previous_warp else error[:0], error),
         ]
     )

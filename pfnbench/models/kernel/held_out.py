@@ -6,22 +6,27 @@ from torch import Tensor
 from pfnbench.models.kernel.gram import Moments
 
 
-def leave_out(factor: Tensor, coefficients: Tensor, y: Tensor, noise: Tensor, group: Tensor) -> Moments:
-    """Each row's latent mean and variance, given all rows outside its group. A group's rows have the same features.
+def leave_out(factor: Tensor, coefficients: Tensor, y: Tensor, noise: Tensor, key: Tensor) -> list[Moments]:
+    """Each row's latent mean and variance given all other rows; then, if some share a key, given those of other keys.
 
-    The arguments may be the last rows of a larger system, with the last block of its Cholesky factor.
+    Rows of one key have the same features. The arguments may be the last rows of a larger system, with the last block
+    of its Cholesky factor.
     """
-    groups = int(group.max()) + 1
+    precision = torch.cholesky_inverse(factor).diagonal()
+    variance = precision.reciprocal().to(y.dtype)
+    alone = Moments(y - coefficients * variance[:, None], (variance - noise).relu())
+    _, group, sizes = key.unique(return_inverse=True, return_counts=True)
+    if len(sizes) == len(key):
+        return [alone]
 
     def total(values: Tensor) -> Tensor:
-        return values.new_zeros(groups, *values.shape[1:]).index_add(0, group, values)
+        return values.new_zeros(len(sizes), *values.shape[1:]).index_add(0, group, values)
 
-    if groups == len(group):
-        precision = total(torch.cholesky_inverse(factor).diagonal())
-    else:
-        members = torch.nn.functional.one_hot(group).to(factor.dtype)
-        precision = torch.linalg.solve_triangular(factor, members, upper=False).square().sum(0)
+    # Summing a group's block of the inverse would lose its precision to rounding.
+    copied = (sizes > 1).nonzero()[:, 0]
+    members = torch.linalg.solve_triangular(factor, (group[:, None] == copied).to(factor.dtype), upper=False)
+    variance = total(precision).index_copy(0, copied, members.square().sum(0)).reciprocal().to(y.dtype)
     # A group acts as one reading: the mean of its rows, weighted by their precisions.
-    variance, reading_noise = precision.reciprocal().to(y.dtype), total(noise.reciprocal()).reciprocal()
+    reading_noise = total(noise.reciprocal()).reciprocal()
     mean = total(y / noise[:, None]) * reading_noise[:, None] - total(coefficients) * variance[:, None]
-    return Moments(mean[group], (variance - reading_noise).relu()[group])
+    return [alone, Moments(mean[group], (variance - reading_noise).relu()[group])]

@@ -57,6 +57,7 @@ class KernelPFN(PFN):
 
     max_features = 2_000
     max_classes = None
+    inference_mode = True
     round_ratio = 0.8  # also that of a model pickled without the setting
 
     def __init__(
@@ -122,14 +123,8 @@ class KernelPFN(PFN):
         factor = factorise(lambda: kernel.to(torch.float32).lower_triangle(points.to(torch.float32)), noise.float())
         coefficients = solve(factor, columns.float()).to(dtype)
 
-        # A query that copies a context row is judged by rows left out alone; a new one, by rows left out with their
-        # copies, which would otherwise make it look far too easy.
         last = slice(-schedule[-1], None)
-        copies = key[last].unique(return_inverse=True)[1]
-        groupings = [torch.arange(len(copies), device=x.device), *([copies] if copies.max() < len(copies) - 1 else [])]
-        latent = (
-            leave_out(factor[last, last], coefficients[last], columns[last], noise[last], group) for group in groupings
-        )
+        latent = leave_out(factor[last, last], coefficients[last], columns[last], noise[last], key[last])
         left_out = [Moments(moments.mean, moments.variance + kernel.noise) for moments in latent]
         factor = factor.to(dtype) if len(x) <= FLOAT64_ROWS else factor
         return Solved(channels, steering, points, targets, kernel, factor, coefficients, left_out, belief.table)
@@ -197,12 +192,17 @@ class KernelPFN(PFN):
         return Moments(torch.cat(means).to(dtype), torch.cat(variances).to(dtype))
 
     def _answer(self, solved: Solved, x: Tensor) -> Classes | NormalMixture:
+        """A query that copies a context row is judged by rows left out alone; a new one, by rows left out with their
+        copies, which would otherwise make it look far too easy."""
+        judge = ~torch.isin(row_keys(x), solved.points.key) * (len(solved.left_out) - 1)
+        answers = [self._read(solved, x[judge == index], solved.left_out[index]) for index in judge.unique().tolist()]
+        places = judge.argsort(stable=True).argsort()
+        fields = zip(*(vars(answer).values() for answer in answers), strict=True)
+        return type(answers[0])(*(torch.cat(parts)[places] for parts in fields))
+
+    def _read(self, solved: Solved, x: Tensor, left_out: Moments) -> Classes | NormalMixture:
         points = solved.kernel.place(Rows(solved.channels(x, solved.steering), row_keys(x)))
         parts = solved.kernel.parts(points, solved.points)
         query = predict(solved.kernel, solved.factor, solved.coefficients, parts.total, points)
         head = self.class_head if solved.targets.classes else self.regression_head
-        distance = parts.rough_distance[:, -len(solved.left_out[0].mean) :]
-        answers = [head(solved.targets, query, left_out, distance, solved.table) for left_out in solved.left_out]
-        known = torch.isin(points.key, solved.points.key)[:, None]
-        choices = zip(vars(answers[0]).values(), vars(answers[-1]).values(), strict=True)
-        return type(answers[0])(*(torch.where(known, alone, with_copies) for alone, with_copies in choices))
+        return head(solved.targets, query, left_out, parts.rough_distance[:, -len(left_out.mean) :], solved.table)

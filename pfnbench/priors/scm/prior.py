@@ -35,7 +35,7 @@ class SCMPrior:
     missing: float = 0.2
     duplicates: float = 0.06
     shifted: float = 0.03
-    mixtures: float = 0.0
+    mixtures: float = 0.0  # also that of a run stored without the setting
 
     def __post_init__(self) -> None:
         for name in ("rows", "features"):
