@@ -1,7 +1,7 @@
 question: What is each part of the kernel PFN worth, beside the untrained network and a marginal-likelihood GP?
 small:
   removed: [steps, steering, whitening, warp, propagation, reweighting]
-  short_run: {prior: scm, model: kernel, trainer.clock: cpu, trainer.max_minutes: 1.5,
+  short_run: {prior: scm, model: kernel, trainer.clock: cpu, trainer.max_minutes: 5,
               trainer.validations: 1, trainer.validation_batches: 16}
   controls: [gp, lightgbm]
   cases: {suite: stress, folds: 3}
