@@ -7,6 +7,7 @@ from support import houses
 from pfnbench import PFNClassifier, PFNRegressor
 from pfnbench.models import KernelPFN
 from pfnbench.tables.encoding import TableEncoder
+from pfnbench.tasks.stress import mixed_columns
 
 X, Y = houses()
 NEW_X, NEW_Y = houses(200, seed=1)
@@ -190,3 +191,8 @@ def test_copies_of_context_rows_and_new_rows_keep_their_places():
     regressor, queries = PFNRegressor().fit(x.iloc[rows], y.iloc[rows]), x.iloc[[50, 3, 55, 41, 30, 7]]
     one_by_one = [regressor.predict(queries[row : row + 1], return_std=True) for row in range(len(queries))]
     np.testing.assert_allclose(regressor.predict(queries, return_std=True), np.concatenate(one_by_one, 1))
+
+
+def test_a_target_along_mixtures_of_many_columns_is_found():
+    x, y = mixed_columns(np.random.default_rng(0), 600)
+    assert r2_score(y[600:], predict(x[:600], y[:600], x[600:])) > 0.9
