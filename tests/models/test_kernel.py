@@ -57,7 +57,7 @@ def test_strips_give_the_same_matrix_products_and_gradient(problem, monkeypatch)
 
     def factor(log_weights):
         kernel = Kernel.from_logs(log_weights, log_scalars)
-        return factorise(lambda: kernel.lower_triangle(kernel.place(rows)), kernel.noise)
+        return factorise(lambda: kernel.lower_triangle(kernel.place(rows)), kernel.noise)[0]
 
     assert torch.autograd.gradcheck(factor, log_weights, fast_mode=True)
 
@@ -77,8 +77,9 @@ def test_a_labels_reading_matches_the_truncated_normal():
 @torch.no_grad()
 def test_a_failed_solve_recovers_or_raises(monkeypatch, size):
     monkeypatch.setattr(algebra, "PANEL_COLUMNS", 4)
-    factor = factorise(lambda: torch.ones(size, size), torch.tensor(0.0))
-    torch.testing.assert_close(factor @ factor.T, torch.ones(size, size), atol=1e-3, rtol=0)
+    factor, jitter = factorise(lambda: torch.ones(size, size), torch.tensor(0.0))
+    assert 0 < jitter < 1e-3
+    torch.testing.assert_close(factor @ factor.T, 1 + jitter * torch.eye(size), atol=5e-7, rtol=0)
     with pytest.raises(FloatingPointError):
         factorise(lambda: torch.full((size, size), torch.nan), torch.tensor(0.0))
 

@@ -40,19 +40,20 @@ def cholesky_by_panels(matrix: Tensor) -> tuple[Tensor, Tensor]:
     return matrix.tril_(), failed
 
 
-def factorise(lower_triangle: Callable[[], Tensor], noise: Tensor) -> Tensor:
-    """The Cholesky factor of a matrix plus noise, which is raised until the factor exists.
+def factorise(lower_triangle: Callable[[], Tensor], noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The Cholesky factor of a matrix plus noise, and how much more noise it took for the factor to exist.
 
     Each attempt builds the matrix anew, so that a large one is never held twice.
     """
     for jitter in (0, *(10.0**power for power in range(-6, 0))):
         matrix = lower_triangle()
         diagonal = matrix.diagonal()
-        diagonal += noise + jitter * diagonal.detach().mean()
+        added = jitter * diagonal.detach().mean()
+        diagonal += noise + added
         by_panels = _suits_onednn(matrix) and len(matrix) > FEWEST_PANELS * PANEL_COLUMNS
         factor, failed = cholesky_by_panels(matrix) if by_panels else torch.linalg.cholesky_ex(matrix)
         if not failed and factor.diagonal().isfinite().all():
-            return factor
+            return factor, added
     raise FloatingPointError("The kernel matrix could not be factorised, even with added noise.")
 
 

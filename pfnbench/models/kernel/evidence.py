@@ -81,7 +81,7 @@ def weigh(kernel: Kernel, rows: Rows, targets: Targets, fresh_errors: Tensor) ->
     points = kernel.place(rows)
     pieces = [kernel.parts(points[down], points[across]) for down, across in strips(count)]
     extra_noise = targets.extra_noise[:count].to(channels)
-    factor = factorise(Symmetric([parts.total for parts in pieces]).lower_triangle, kernel.noise + extra_noise)
+    factor, _ = factorise(Symmetric([parts.total for parts in pieces]).lower_triangle, kernel.noise + extra_noise)
     precision = torch.cholesky_inverse(factor).mT
     targets.choose(precision)
     y = targets.columns[:count].to(precision)

@@ -120,11 +120,13 @@ class KernelPFN(PFN):
         columns, noise_factor = head.reweight(targets, held_out, belief.table, float("reweighting" not in self.without))
         noise = (kernel.noise + targets.extra_noise) * noise_factor
         points = kernel.place(rows)
-        factor = factorise(lambda: kernel.to(torch.float32).lower_triangle(points.to(torch.float32)), noise.float())
+        factor, jitter = factorise(
+            lambda: kernel.to(torch.float32).lower_triangle(points.to(torch.float32)), noise.float()
+        )
         coefficients = solve(factor, columns.float()).to(dtype)
 
         last = slice(-schedule[-1], None)
-        latent = leave_out(factor[last, last], coefficients[last], columns[last], noise[last], key[last])
+        latent = leave_out(factor[last, last], coefficients[last], columns[last], noise[last] + jitter, key[last])
         left_out = [Moments(moments.mean, moments.variance + kernel.noise) for moments in latent]
         factor = factor.to(dtype) if len(x) <= FLOAT64_ROWS else factor
         return Solved(channels, steering, points, targets, kernel, factor, coefficients, left_out, belief.table)
