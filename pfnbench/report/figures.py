@@ -7,12 +7,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from pfnbench.report.statistics import critical_difference
 
 # Told apart with the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333", "#882255", "#999933", "#999999")
 MARKERS = "osD^vP*X"
+
+
+class PlainLogLabels(LogFormatter):
+    """0.2 and 0.3: on a short axis, labels with powers of ten run into each other."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:g}" if super().__call__(x, pos) else ""
 
 
 def literal(text: Any) -> str:
@@ -66,6 +74,8 @@ def curves(
         for name, line in lines.items():
             panel.plot(line.index, line, label=" " + literal(name), markersize=5 * marked, linewidth=1.4, **style[name])
         panel.set(title=literal(title), xlabel=x_label, ylabel=y_label, **axes)
+        if panel.get_xscale() == "log":
+            panel.xaxis.set(major_formatter=PlainLogLabels(), minor_formatter=PlainLogLabels())
     for spare in drawn[len(panels) :]:
         spare.set_visible(False)
     legend(figure)
