@@ -196,14 +196,18 @@ class KernelPFN(PFN):
     def _answer(self, solved: Solved, x: Tensor) -> Classes | NormalMixture:
         """A query that copies a context row is judged by rows left out alone; a new one, by rows left out with their
         copies, which would otherwise make it look far too easy."""
-        judge = ~torch.isin(row_keys(x), solved.points.key) * (len(solved.left_out) - 1)
-        answers = [self._read(solved, x[judge == index], solved.left_out[index]) for index in judge.unique().tolist()]
+        key = row_keys(x)
+        judge = torch.where(torch.isin(key, solved.points.key), 0, len(solved.left_out) - 1)
+        answers = [
+            self._read(solved, x[judge == index], key[judge == index], solved.left_out[index])
+            for index in judge.unique().tolist()
+        ]
         places = judge.argsort(stable=True).argsort()
         fields = zip(*(vars(answer).values() for answer in answers), strict=True)
         return type(answers[0])(*(torch.cat(parts)[places] for parts in fields))
 
-    def _read(self, solved: Solved, x: Tensor, left_out: Moments) -> Classes | NormalMixture:
-        points = solved.kernel.place(Rows(solved.channels(x, solved.steering), row_keys(x)))
+    def _read(self, solved: Solved, x: Tensor, key: Tensor, left_out: Moments) -> Classes | NormalMixture:
+        points = solved.kernel.place(Rows(solved.channels(x, solved.steering), key))
         parts = solved.kernel.parts(points, solved.points)
         query = predict(solved.kernel, solved.factor, solved.coefficients, parts.total, points)
         head = self.class_head if solved.targets.classes else self.regression_head
