@@ -4,7 +4,7 @@ small:
   variants: [[transformer, va], [transformer, dva]]
   training: {prior: scm, trainer.clock: cpu, trainer.max_minutes: 15, trainer.draws: 4, trainer.validation_batches: 128}
   # Wide enough for the widest table once 90% of its columns are uninformative.
-  row_model: {prior.features: [2, 210]}
+  row_model: {optimizer: muon, optimizer.lr: 3.0e-3, optimizer.decay: linear, prior.features: [2, 210]}
   control: {model: kernel, trainer.max_minutes: 5}
   tables: {suite: tabpfn_paper, suite.max_rows: 2100, suite.max_features: 21, folds: 1}  # chosen by size alone
   levels:

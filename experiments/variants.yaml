@@ -11,7 +11,7 @@ small:
     - [lstm, va]
     - [lstm, dva]
   training: {prior: scm, trainer.clock: cpu, trainer.max_minutes: 15, trainer.draws: 4, trainer.validation_batches: 128}
-  row_model: {model.solver_steps: 24}
+  row_model: {optimizer: muon, optimizer.lr: 3.0e-3, optimizer.decay: linear, model.solver_steps: 24}
   baselines: [catboost, xgboost, lightgbm, random_forest, linear, svm, mlp]
   tables: {suite: tabpfn_paper, suite.max_features: 100, folds: 3}
   tuning: {suite.max_rows: 2600, budgets: [0, 30]}
