@@ -14,8 +14,8 @@ from pfnbench.tasks.perturbations import perturb
 STARTUP_SECONDS = 300
 
 
-def _trials(job: Job, worker: Worker) -> list[Trial]:
-    """Running out of time is how a search by budget ends. Any other failure fails the cell."""
+def _search(job: Job, worker: Worker) -> tuple[list[Trial], float]:
+    """The trials, and the seconds they took. Running out of time ends a search by budget; other failures raise."""
     trials: list[Trial] = []
     try:
         worker.call(prepare_process, job, seconds=STARTUP_SECONDS)
@@ -24,7 +24,8 @@ def _trials(job: Job, worker: Worker) -> list[Trial]:
     except WorkerError as error:
         if job.candidates or error.status != "timeout":
             raise
-    return trials
+        return trials, max(job.budgets)
+    return trials, trials[-1].seconds
 
 
 def _outcome(job: Job, params: dict[str, Any], worker: Worker) -> dict[str, Any]:
@@ -39,18 +40,19 @@ def run_job(job: Job, worker: Worker) -> Iterator[dict[str, Any]]:
     """Each of the job's cells, as it finishes."""
     actual = replace(job, task=perturb(job.task, job.perturbation, job.level, job.seed))
     reason = job.method.unsupported(actual.task)
-    status, trials = reason and f"unsupported: {reason}", []
+    status, seconds = reason and f"unsupported: {reason}", max(job.budgets)
+    trials: list[Trial] = []
     if not status and (job.candidates or any(job.budgets)):
         try:
-            trials = _trials(actual, worker)
+            trials, seconds = _search(actual, worker)
         except WorkerError as error:
             status = str(error)
-    outcomes: dict[str, dict[str, Any]] = {}
+    outcomes = {"{}": job.default_cell} if job.default_cell and not status else {}
     for budget in job.budgets:
         finished = [trial for trial in trials if job.candidates or trial.seconds <= budget]
         params = best_params(finished)
         chosen = json.dumps(params, sort_keys=True, default=str)
         if chosen not in outcomes:
             outcomes[chosen] = {"status": status} if status else _outcome(actual, params, worker)
-        tune_s = finished[-1].seconds if job.candidates and finished else budget
-        yield job.cell(budget) | outcomes[chosen] | {"candidates": len(finished), "tune_s": tune_s, "params": chosen}
+        tune_s = seconds if job.candidates else min(budget, seconds)
+        yield outcomes[chosen] | job.cell(budget) | {"candidates": len(finished), "tune_s": tune_s, "params": chosen}

@@ -15,7 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from pfnbench.baselines import Method
 from pfnbench.harness.executors import run_locally, run_on_cluster
 from pfnbench.harness.methods import TrainedModel, resolve_methods
-from pfnbench.harness.plan import Job, cell_id, check_settings, plan, remaining
+from pfnbench.harness.plan import Job, cell_id, check_settings, plan, remaining, with_default_cell
 from pfnbench.harness.store import Store
 from pfnbench.runs.config import CONF, build, import_plugins
 from pfnbench.runs.folder import exclusive, write_json
@@ -82,17 +82,25 @@ def _describe(jobs: list[Job], left: list[Job]) -> str:
     return f"{cells} cells, {missing} to run; {tuning}"
 
 
-def evaluate(config: dict[str, Any], out: Path, config_folders: Sequence[Path] = (CONF,)) -> set[str]:
-    """Leaves scores.csv in `out`, with every cell ever finished there. Returns the ids of the cells asked for."""
+def evaluate(
+    config: dict[str, Any], out: Path, config_folders: Sequence[Path] = (CONF,), reuse: Path | None = None
+) -> set[str]:
+    """Leaves scores.csv in `out`, with every cell ever finished there. Returns the ids of the cells asked for.
+
+    `reuse` is another evaluation's folder, whose matching cells need not run again.
+    """
     check_settings(config)
     import_plugins(config["plugins"])
     methods = resolve_methods(config, config_folders)
     suite = load_suite(config, methods)
     jobs = plan(suite.tasks, methods, config)
+    planned = [job.cell(budget) for job in jobs for budget in job.budgets]
     with exclusive(out):
         store = Store(out)
-        store.check(job.cell(job.budgets[0]) for job in jobs)
-        left = remaining(jobs, store.done(config["retry_failed"]))
+        store.check(planned)
+        if reuse:
+            store.adopt(planned, Store(reuse))
+        left = [with_default_cell(job, store.cells) for job in remaining(jobs, store.done(config["retry_failed"]))]
         log.info(_describe(jobs, left))
         if config["dry_run"]:
             return set()
@@ -107,4 +115,4 @@ def evaluate(config: dict[str, Any], out: Path, config_folders: Sequence[Path] =
                 store.add(cell)
         finally:
             store.write_scores()
-    return {cell_id(job.cell(budget)) for job in jobs for budget in job.budgets}
+    return set(map(cell_id, planned))

@@ -33,6 +33,7 @@ class Job:
     seed: int
     threads: int
     timeout_s: float
+    default_cell: dict[str, Any] | None = None
 
     def cell(self, budget: float) -> dict[str, Any]:
         """What is known of a cell before it runs."""
@@ -106,3 +107,9 @@ def plan(tasks: list[Task], methods: dict[str, Method], config: dict[str, Any]) 
 def remaining(jobs: list[Job], done: set[str]) -> list[Job]:
     left = (replace(job, budgets=tuple(b for b in job.budgets if cell_id(job.cell(b)) not in done)) for job in jobs)
     return [job for job in left if job.budgets]
+
+
+def with_default_cell(job: Job, finished: dict[str, dict[str, Any]]) -> Job:
+    """A search that ends on the library's default need not fit it again."""
+    default = finished.get(cell_id(job.cell(0) | {"candidate_limit": 0}))
+    return replace(job, default_cell=default) if default and default["status"] == "ok" else job

@@ -56,6 +56,14 @@ class Store:
     def check(self, planned: Iterable[dict[str, Any]]) -> None:
         check_comparable(pd.DataFrame([*self.cells.values(), *planned]), f"Choose another out than {self.out}.")
 
+    def adopt(self, planned: Iterable[dict[str, Any]], other: "Store") -> None:
+        """Takes the planned cells that `other` finished with the same data, folds and method."""
+        for cell in planned:
+            theirs = other.cells.get(cell_id(cell), {})
+            same = all(theirs.get(name) == cell[name] for name in ("setup_id", "method_id"))
+            if same and theirs["status"] == "ok":
+                self.cells.setdefault(cell_id(cell), theirs)
+
     def done(self, retry_failed: bool) -> set[str]:
         return {key for key, cell in self.cells.items() if not retry_failed or cell["status"] == "ok"}
 

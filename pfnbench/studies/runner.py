@@ -4,7 +4,6 @@ import importlib
 import json
 import logging
 import shlex
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -83,11 +82,8 @@ class Study:
             for method in methods
         ]
         config["out"], folder = name, self.out / "evaluations" / name
-        if reuse and (reuse / "scores.csv").exists() and not folder.exists():
-            folder.mkdir(parents=True)
-            shutil.copy(reuse / "scores.csv", folder)
         log.info("Evaluating %s", name)
-        asked = evaluate(config, folder)
+        asked = evaluate(config, folder, reuse=reuse)
         scores = read_scores([folder])
         return with_entries(scores[[cell_id(row) in asked for row in scores.to_dict("records")]].reset_index(drop=True))
 

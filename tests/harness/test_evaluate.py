@@ -55,6 +55,35 @@ def test_a_budget_cuts_off_a_candidate_that_would_never_end():
     ]
 
 
+def test_a_search_that_runs_out_of_candidates_counts_only_the_time_it_took():
+    (cell,) = run_locally([job(Faulty(tuned_fault="raise"), budgets=(600,))], 1)
+    assert (cell["status"], cell["candidates"]) == ("ok", 2)
+    assert 0 < cell["tune_s"] < cell["budget_s"]
+
+
+def test_a_search_that_ends_on_the_default_takes_its_finished_cell(here):
+    settings = "suite.only=[iris] methods=[linear] folds=1 workers=1"
+    scores(here / "a", settings)
+    cells = scores(here / "a", f"{settings} candidates=1").set_index("candidate_limit")
+    assert cells["candidates"].to_dict() == {0: 0, 1: 1}
+    assert cells["fit_s"].nunique() == 1
+    alone = scores(here / "b", f"{settings} candidates=1")
+    pd.testing.assert_frame_equal(results(cells.loc[[1]].reset_index()), results(alone))
+
+
+def test_another_evaluation_lends_only_the_cells_that_match(here):
+    def borrowed(out, settings):
+        evaluate(compose_config("evaluate", f"{QUICK} {settings}".split()), here / out, reuse=here / "lender")
+        cells = read_scores([here / out])
+        return len(cells), cells["fit_s"].isin(lender["fit_s"]).sum()
+
+    lender = scores(here / "lender", f"{QUICK} folds=2")
+    assert borrowed("a", "folds=1") == (4, 4)
+    assert borrowed("a", "folds=3") == (12, 8)
+    assert borrowed("b", "folds=1 seed=1") == (4, 0)
+    assert borrowed("c", "folds=1 spaces=paper") == (4, 2)
+
+
 def test_the_harness_kl_equals_trainings(here):
     run(f"train {TINY_RUN} prior.features=2 trainer.max_steps=3 out=a")
     cells = scores(here / "b", "suite=gp suite.stream=validation suite.datasets=4 methods=[a,exact_gp] workers=1")
