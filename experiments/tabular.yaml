@@ -1,6 +1,6 @@
 question: How do the tabular PFNs compare with default and tuned baselines on the TabPFN paper's tables?
 small:
-  parts: [published, default, tuned]
+  parts: [published, default, tuned, agreement]
   pfns: [kernel, tabpfn_small]
   baselines: [catboost, xgboost, lightgbm, random_forest, linear, svm, mlp]
   untuned: [gp, mean]

@@ -1,5 +1,6 @@
 question: With the same prior and the same compute, which backbone and attention rule does best on real tables?
 small:
+  parts: [default, tuned]
   variants:
     - [transformer, va]
     - [transformer, dva]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pfnbench.harness.store import read_scores, write_scores
 from pfnbench.report import sections
+from pfnbench.report.agreement import agreement
 from pfnbench.report.document import Section, Table, write_document
 from pfnbench.report.published import beside_published
 from pfnbench.report.statistics import HEADLINE, Comparison, with_entries
@@ -32,7 +33,9 @@ def evaluation_sections(
     """`prefix` keeps the files of several evaluations in one report apart."""
     compared = comparisons(cells, pool)
     parts = {
-        "beside published scores": [item for one in compared if published for item in beside_published(one, prefix)],
+        "beside published scores": [
+            item for one in compared if published for item in (*beside_published(one, prefix), *agreement(one, prefix))
+        ],
         "robustness": [item for kind in HEADLINE for item in sections.robustness(cells, kind, pool, prefix)],
         "subgroups": [item for one in compared for item in sections.subgroups(one, prefix)],
         "failures": sections.failures(cells, prefix),

@@ -5,7 +5,6 @@ published_scores.csv holds AUC and RMSE from a third party's transcription of th
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from pfnbench.report.document import Picture, Table
@@ -14,17 +13,6 @@ from pfnbench.report.statistics import HEADLINE, METRICS, Comparison, bootstrap_
 # The copies of these that are in circulation differ from OpenML's.
 OTHER_VERSIONS = ["MIP-2016-regression", "yprop_4_1"]
 POST_HOC_ENSEMBLE = "TabPFN (PHE)"
-OUR_NAMES = {
-    "CatBoost": "catboost",
-    "XGBoost": "xgboost",
-    "LightGBM": "lightgbm",
-    "RandomForest": "random_forest",
-    "Linear": "linear",
-    "SVM": "svm",
-    "MLP": "mlp",
-}
-# A gap worth a look: in AUC, or as a share of the published RMSE.
-FAR = {"classification": 0.03, "regression": 0.15}
 
 
 def published_scores(kind: str) -> pd.DataFrame:
@@ -50,25 +38,4 @@ def beside_published(comparison: Comparison, prefix: str = "") -> list[Table | P
         "baselines tuned for 4 hours (Hollmann et al., 2025). Normalised over the methods of this table."
     )
     table = table.sort_values(label, ascending=False).rename_axis("method")
-    return [Table(f"{prefix}{kind}_published", caption, table, True), *_agreement(comparison, theirs, prefix)]
-
-
-def _agreement(comparison: Comparison, theirs: pd.DataFrame, prefix: str) -> list[Table]:
-    """A check on the harness: a baseline should land near its own published score."""
-    kind, rows = comparison.kind, {}
-    for entry, method in comparison.cells.groupby("entry")["method"].first().items():
-        for name in (name for name, ours in OUR_NAMES.items() if ours == method):
-            gaps = (comparison.raw[entry] - theirs[name]) / (1 if kind == "classification" else theirs[name].abs())
-            gaps = gaps[np.isfinite(gaps)]
-            far = gaps[gaps.abs() > FAR[kind]].sort_values()
-            rows[entry] = {
-                "median gap": gaps.median(),
-                "far off": ", ".join(f"{table} {gap:+.2f}" for table, gap in far.items()),
-            }
-    unit = "AUC" if kind == "classification" else "share of RMSE"
-    caption = f"Our baselines against their published scores, in {unit}; above zero, ours is better."
-    return (
-        [Table(f"{prefix}{kind}_agreement", caption, pd.DataFrame.from_dict(rows, "index").rename_axis("method"))]
-        if rows
-        else []
-    )
+    return [Table(f"{prefix}{kind}_published", caption, table, True)]

@@ -1,14 +1,63 @@
 """The TabPFN paper's main table, and our scores beside the published ones."""
 
+import pandas as pd
+
+from pfnbench.report.agreement import causes, far_tables
 from pfnbench.report.build import comparisons, evaluation_sections
-from pfnbench.report.document import Section
+from pfnbench.report.document import Section, Table
 from pfnbench.report.published import beside_published
+from pfnbench.report.statistics import HEADLINE, METRICS, SECOND, raw_means
 from pfnbench.studies.runner import Study
+
+
+def main_table(cells: pd.DataFrame) -> Table:
+    """Both kinds of task side by side, with each method's budgets together."""
+    compared, parts = comparisons(cells), []
+    for comparison in compared:
+        kind, own = comparison.kind, comparison.cells
+        labels = [METRICS[metric[kind]][0] for metric in (HEADLINE, SECOND)]
+        seconds = own.groupby(["entry", "dataset"])["seconds"].mean().groupby("entry").median()
+        parts += [
+            comparison.summary()[[f"norm. {label}" for label in labels]],
+            raw_means(own).filter(labels),
+            seconds.rename(f"{kind} s"),
+        ]
+    scored = pd.concat([comparison.cells for comparison in compared])
+    tuned = scored[scored["tune_s"] > 0].groupby("entry")["candidates"].median()
+    table = pd.concat([*parts, tuned.map("{:g}".format)], axis=1)
+    entries = scored.groupby("entry")[["method", "budget_s"]].first()
+    best = table.filter(like="norm.").mean(axis=1).groupby(entries["method"]).transform("max")
+    order = entries.assign(worse=-best).sort_values(["worse", "method", "budget_s"]).index
+    scope = " and ".join(f"{len(comparison.raw)} {comparison.kind} tables" for comparison in compared)
+    caption = (
+        f"Default and tuned, on {scope}. Scores are normalised over these rows. Seconds (to tune, fit and predict) and "
+        "finished candidates are medians."
+    )
+    return Table("main", caption, table.loc[order].rename_axis("method"), True)
+
+
+def far_off(study: Study, cells: pd.DataFrame) -> Section:
+    """Runs the defaults on the remaining folds wherever a baseline is far from its published score."""
+    settings = study.settings
+    every_fold = [
+        study.evaluate(
+            "benchmark", [method], settings.tables, {"folds": settings.published_folds, "suite.only": tables}
+        )
+        for method, tables in far_tables(cells).items()
+    ]
+    items = [
+        item
+        for kind in HEADLINE
+        if every_fold
+        for item in causes(cells, pd.concat(every_fold, ignore_index=True), kind)
+    ]
+    return Section("Where our baselines are far from their published scores", items)
 
 
 def run(study: Study) -> list[Section]:
     settings, sections = study.settings, []
     pfns, baselines = list(settings.pfns), list(settings.baselines)
+    on_few_folds = []
     if "published" in settings.parts:
         cells = study.evaluate("benchmark", ["kernel"], settings.tables, {"folds": settings.published_folds})
         items = [item for one in comparisons(cells) for item in beside_published(one, "kernel_")]
@@ -18,5 +67,10 @@ def run(study: Study) -> list[Section]:
         sections += evaluation_sections(cells, published=True, prefix="default_")
     if "tuned" in settings.parts:
         cells = study.evaluate("benchmark", [*pfns, *baselines], settings.tables, settings.tuning)
+        sections = [Section("Main table", [main_table(cells)]), *sections]
         sections += evaluation_sections(cells, published=True, prefix="tuned_")
+        on_few_folds.append(cells[cells["tune_s"] > 0])
+    if "agreement" in settings.parts:
+        on_few_folds.append(study.evaluate("benchmark", baselines, settings.tables))
+        sections.append(far_off(study, pd.concat(on_few_folds, ignore_index=True)))
     return sections

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pfnbench.report.agreement import agreement, causes, far_tables
 from pfnbench.report.published import beside_published, published_scores
 from pfnbench.report.sections import robustness
 from pfnbench.report.statistics import Comparison, critical_difference, half_width, normalise, with_entries
@@ -85,8 +86,41 @@ def test_robustness_normalises_once_across_levels():
 
 
 def test_published_scores_are_marked_and_checked_against_ours():
-    scores, agreement = beside_published(compare(("boston", 0, "catboost", 2 * 2.8746)))
+    comparison = compare(("boston", 0, "catboost", 2 * 2.8746))
+    (scores,), (gaps,) = beside_published(comparison), agreement(comparison)
     assert "CatBoost (published)" in scores.frame.index
     assert "other folds" in scores.caption
-    assert agreement.frame.loc["catboost", "far off"] == "boston -1.00"
+    assert gaps.frame.loc["catboost", "far off"] == "boston -1.00"
     assert normalise(published_scores("classification")).mean()["TabPFN"] == pytest.approx(0.98, abs=0.01)
+
+
+def test_a_far_gap_is_split_into_folds_tuning_and_the_rest():
+    published = -published_scores("regression")["CatBoost"]
+    # Multiples of the published RMSE: the default on the first fold, tuned on it, and the default on the second.
+    multiples = {
+        "boston": (1.4, 1.4, 0.6),
+        "socmob": (1.4, 1.0, 1.4),
+        "tecator": (2.0, 1.5, 2.0),
+        "kin8nm": (1.5, None, 1.5),
+        "cars": (1.0, 0.5, 1.0),
+        "quake": (1.0, 1.0, 3.0),
+    }
+
+    def scored(place, fold):
+        rows = [(name, fold, "catboost", own[place] * published[name]) for name, own in multiples.items() if own[place]]
+        return cells(*rows)
+
+    few = pd.concat([scored(0, 0), with_entries(scored(1, 0).assign(budget_s=30.0, tune_s=30.0))], ignore_index=True)
+    assert far_tables(few) == {"catboost": ["boston", "cars", "kin8nm", "socmob", "tecator"]}
+    every_fold = pd.concat([scored(0, 0), scored(2, 1)], ignore_index=True).query("dataset != 'quake'")
+    (table,) = causes(few, every_fold, "regression")
+    found = table.frame.droplevel("method")
+    assert found["cause"].to_dict() == {
+        "boston": "folds",
+        "socmob": "tuning",
+        "tecator": "behind after tuning",
+        "kin8nm": "behind, and not tuned here",
+        "cars": "ours is better",
+    }
+    assert found.loc["tecator", "left"] == pytest.approx(-0.5)
+    assert not causes(few, every_fold, "classification")

@@ -16,7 +16,7 @@ HEADLINE_TABLES = {
     "powerflow": "errors",
     "robustness": "classification_robustness",
     "speed": "sizes",
-    "tabular": "tuned_regression",
+    "tabular": "main",
     "variants": "tuned_classification",
 }
 
