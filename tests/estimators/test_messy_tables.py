@@ -196,3 +196,23 @@ def test_copies_of_context_rows_and_new_rows_keep_their_places():
 def test_a_target_along_mixtures_of_many_columns_is_found():
     x, y = mixed_columns(np.random.default_rng(0), 600)
     assert r2_score(y[600:], predict(x[:600], y[:600], x[600:])) > 0.9
+
+
+def test_scattered_errors_cost_about_what_gaps_do():
+    rng = np.random.default_rng(0)
+    x = rng.normal(5, 1, (800, 6))
+    y = x.sum(1) + 0.1 * rng.normal(size=800)
+    hit = rng.random(x.shape) < 0.02
+    with_errors, with_gaps = (
+        np.mean((PFNRegressor().fit(table[:300], y[:300]).predict(table[300:]) - y[300:]) ** 2)
+        for table in (np.where(hit, x * rng.uniform(5, 100, x.shape), x), np.where(hit, np.nan, x))
+    )
+    assert with_errors < 1.5 * with_gaps
+
+
+def test_far_cells_that_are_real_still_count():
+    rng = np.random.default_rng(0)
+    x = rng.random((600, 4))
+    x[::40, 0] = rng.uniform(10, 60, 15)
+    y = x[:, 0] + x[:, 1]
+    assert PFNRegressor().fit(x[:400], y[:400]).score(x[400:], y[400:]) > 0.95

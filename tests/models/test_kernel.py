@@ -4,6 +4,7 @@ import torch
 from pfnbench.models.kernel import algebra, gram, symmetric
 from pfnbench.models.kernel.algebra import factorise
 from pfnbench.models.kernel.evidence import weigh
+from pfnbench.models.kernel.fences import error_fences, without_errors
 from pfnbench.models.kernel.gram import Kernel, Moments, Rows
 from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets
@@ -110,3 +111,18 @@ def test_leaving_out_a_group_of_copies_matches_solving_without_them(problem):
         weights = torch.linalg.solve((matrix + noise.diag())[kept][:, kept], matrix[row, kept])
         torch.testing.assert_close(moments.mean[row - 20, 0], weights @ y[kept])
         torch.testing.assert_close(moments.variance[row - 20], matrix[row, row] - weights @ matrix[row, kept])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_heavy_tails_are_not_errors_but_scattered_far_cells_are(seed):
+    draws, categorical = Draws(generator_for(seed)), torch.tensor([False] * 5 + [True])
+    normal = draws.normal(1000, 6).double()
+    for tailed in (normal, normal.exp(), (2 * normal).exp(), normal / draws.normal(1000, 6)):
+        assert error_fences(tailed, categorical) is None
+
+    hit = draws.unit(1000, 6) < 0.02
+    hit[:, 0] = False
+    damaged = torch.where(hit, normal + 100, normal)
+    fences = error_fences(damaged, categorical)
+    assert torch.equal(without_errors(damaged, fences).isnan(), hit & ~categorical)
+    assert without_errors(damaged[:1] + 1e6, fences).isnan().tolist() == [[False, True, True, True, True, False]]

@@ -6,6 +6,7 @@ from enum import IntEnum
 import torch
 from torch import Tensor
 
+from pfnbench.models.kernel.fences import error_fences, without_errors
 from pfnbench.models.scaling import Scaler, soft_clip
 
 MAX_STEPS = 28
@@ -71,8 +72,11 @@ class Layout:
 class Channels:
     """Maps rows [rows, columns] to centred channels [rows, channels], ordered by `Kind`."""
 
+    fences: Tensor | None = None  # also those of a pickle that has none
+
     def __init__(self, x: Tensor, categorical: Tensor, dtype: torch.dtype) -> None:
-        self.dtype = dtype
+        self.dtype, self.fences = dtype, error_fences(x, categorical)
+        raw, x = x, without_errors(x, self.fences)
         low, high = x.nan_to_num(torch.inf).amin(0), x.nan_to_num(-torch.inf).amax(0)
         many_valued = ((x > low) & (x < high)).any(0)
         nominal = categorical & many_valued
@@ -85,7 +89,7 @@ class Channels:
         self.pair_codes = torch.stack([low, high]).masked_fill(~categorical | nominal, torch.nan)[:, self.numeric]
 
         numbers = x[:, self.numeric]
-        self.robust, self.plain = Scaler.robust(x)[self.numeric], Scaler.standard(x)[self.numeric]
+        self.robust, self.plain = Scaler.robust(x)[self.numeric], Scaler.standard(raw)[self.numeric]
         z = soft_clip(self.robust(numbers), 5.0)
         # More rows can support finer steps.
         steps = max(
@@ -106,7 +110,7 @@ class Channels:
         place[kind == Kind.STEP] = ((ranks[:, 1:] + ranks[:, :-1])[self.step_source, step] - 1).abs().to(dtype)
         self.layout = Layout(kind, torch.cat(columns), place)
 
-        own = self._own_channels(x)
+        own = self._own_channels(raw)
         self.centre = own.nanmean(0)
         own = (own - self.centre).nan_to_num()
         count = len(self.numeric)
@@ -118,11 +122,13 @@ class Channels:
 
     def _own_channels(self, x: Tensor) -> Tensor:
         """The channels that read one column each; NaN where the cell is missing."""
+        raw, x = x, without_errors(x, self.fences)
         numbers = x[:, self.numeric]
         unseen = ((numbers - self.pair_codes[:, None]).abs() > 0).all(0)
         numbers = numbers.masked_fill(unseen, torch.nan)
         z = soft_clip(self.robust(numbers), 5.0).to(self.dtype)
-        linear = soft_clip(self.plain(numbers)[:, self.graded], 10.0).to(self.dtype)
+        # One channel keeps what looks like an error, in case it is real and matters.
+        linear = soft_clip(self.plain(raw[:, self.numeric])[:, self.graded], 10.0).to(self.dtype)
         steps = ((z[:, self.graded[self.step_source]] - self.step_start) / self.step_width).clamp(0, 1)
         rank = torch.zeros_like(linear).index_add(1, self.step_source, steps * self.step_rise)
         levels = x[:, self.level_column] == self.level_code
