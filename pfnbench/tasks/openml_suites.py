@@ -79,12 +79,14 @@ class OpenML:
         )
 
 
-def _from_mirror(names: list[str], mirror: str, seed: int, splits: int) -> Suite:
+def _from_mirror(listed: list[str], wanted: list[str], limits: Limits, mirror: str, seed: int, splits: int) -> Suite:
+    """A copy may differ from OpenML's table, so the limits apply to its own size."""
     manifest = local.read_manifest(str(mirror))
     notes = ["Tables come from a mirror folder, with seeded folds instead of OpenML's."]
-    if absent := [name for name in names if name not in manifest]:
+    if absent := [name for name in wanted if name not in manifest]:
         notes.append(f"Missing from the mirror: {', '.join(absent)}.")
-    return Suite(local.folder(seed, splits, mirror, only=[name for name in names if name in manifest]).tasks, notes)
+    held = [name for name in (listed if limits.only is None else limits.only) if name in manifest]
+    return Suite(local.folder(seed, splits, mirror, **vars(limits) | {"only": held}).tasks, notes)
 
 
 def _download(source: OpenML, wanted: dict[int, dict[str, Any] | None], limits: Limits) -> Suite:
@@ -133,7 +135,8 @@ def suite(
             if limits.admit(row["name"], row["rows"], row["features"], row["classes"])
         }
         if mirror:
-            return _from_mirror([row["name"] for row in wanted.values()], mirror, seed, splits)
+            names = [row["name"] for row in wanted.values()]
+            return _from_mirror(list(listed["name"]), names, limits, mirror, seed, splits)
     elif mirror or not (suites or tasks):
         raise ValueError("suite=openml needs suite.suites=[ids] or suite.tasks=[ids], and takes no mirror.")
     source = OpenML(server, cache, timeout_s, attempts)

@@ -188,5 +188,15 @@ def test_a_mirror_is_named_in_the_report_with_what_it_lacks(here):
     assert "Missing from the mirror: quake." in page
 
 
+def test_limits_apply_to_a_mirrors_own_copies(here):
+    x, y = houses()
+    x.assign(y=y).to_parquet("narrow.parquet")
+    x.reindex(columns=[*x, *map(str, range(30))], fill_value=1.0).assign(y=y).to_parquet("wide.parquet")
+    rows = ["name,kind,file,target", "tecator,regression,narrow.parquet,y", "quake,regression,wide.parquet,y"]
+    (here / "manifest.csv").write_text("\n".join(rows))
+    run("evaluate suite=amlb suite.mirror=. suite.max_features=20 methods=[mean] folds=1 logger=csv out=a")
+    assert pd.read_csv("a/scores.csv")["dataset"].tolist() == ["tecator"]
+
+
 def test_the_pinned_lists_are_whole():
     assert pd.read_csv(PINNED_TASKS)["suite"].value_counts().to_dict() == {"amlb": 104, "tabpfn_paper": 57, "ctr23": 35}
