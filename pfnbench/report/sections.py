@@ -107,7 +107,7 @@ def robustness(cells: pd.DataFrame, kind: str, pool: Collection[str] = (), prefi
     """Each table is normalised once, across all methods and all levels of a perturbation."""
     cells = pooled(cells[cells["kind"] == kind], pool)
     raw_metric = "roc_auc" if kind == "classification" else "r2"
-    panels, rows = {}, []
+    panels, scores, changes = {}, {}, {}
     for perturbation in sorted(set(cells["perturbation"]) - {"none"}):
         study = cells[cells["perturbation"].isin(["none", perturbation])]
         study = common_cells(study.assign(entry=list(zip(study["entry"], study["level"], strict=True))))
@@ -118,22 +118,21 @@ def robustness(cells: pd.DataFrame, kind: str, pool: Collection[str] = (), prefi
         score = normalise(per_dataset(study, HEADLINE[kind])).mean().set_axis(index).sort_index()
         raw = per_dataset(study, raw_metric).replace(-np.inf, np.nan).mean().set_axis(index).sort_index()
         change = raw - raw.groupby("method").transform("first")
-        table = pd.DataFrame(
-            {"tables": study["dataset"].nunique(), _label(kind): score, f"change in {METRICS[raw_metric][0]}": change}
-        )
-        rows.append(pd.concat({perturbation: table}, names=["perturbation"]))
+        key = (perturbation, study["dataset"].nunique())
+        scores[key], changes[key] = score.unstack("method"), change.unstack("method").drop(0, errors="ignore")
         panels[perturbation] = {
             method: line.droplevel(0).rename("{:g}".format) for method, line in score.groupby("method")
         }
-    if not rows:
+    if not panels:
         return []
-    name, caption = (
-        f"{prefix}{kind}_robustness",
-        f"{kind.capitalize()} under each perturbation; level 0 is the untouched table.",
-    )
+    name, caption = f"{prefix}{kind}_robustness", f"{kind.capitalize()} under each perturbation"
+    score_caption = f"{caption}: {_label(kind)}. Level 0 is the untouched table."
+    change_caption = f"{caption}: the mean change in {METRICS[raw_metric][0]} from the untouched table."
+    names = ["perturbation", "tables"]
     return [
-        Picture(name, caption, figures.curves(panels, "level", _label(kind))),
-        Table(name, caption, pd.concat(rows), True),
+        Picture(name, score_caption, figures.curves(panels, "level", _label(kind))),
+        Table(name, score_caption, pd.concat(scores, names=names), True),
+        Table(f"{name}_change", change_caption, pd.concat(changes, names=names), True),
     ]
 
 

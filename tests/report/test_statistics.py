@@ -78,11 +78,11 @@ def test_wilcoxon_and_intervals():
 
 
 def test_robustness_normalises_once_across_levels():
-    table = robustness(
+    _, scores, changes = robustness(
         cells(("t", 0, "a", 1, 0), ("t", 0, "b", 2, 0), ("t", 0, "a", 3, 100), ("t", 0, "b", 5, 100)), "regression"
-    )[1].frame
-    assert table["normalised RMSE"].tolist() == [1, 0.5, 0.75, 0]
-    assert table["change in R²"].tolist() == [0, -2, 0, -3]
+    )
+    assert scores.frame.to_dict("list") == {"a": [1, 0.5], "b": [0.75, 0]}
+    assert changes.frame.to_dict("list") == {"a": [-2], "b": [-3]}
 
 
 def test_published_scores_are_marked_and_checked_against_ours():
