@@ -7,6 +7,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,7 @@ def _from_mirror(listed: list[str], wanted: list[str], limits: Limits, mirror: s
     if absent := [name for name in wanted if name not in manifest]:
         notes.append(f"Missing from the mirror: {', '.join(absent)}.")
     held = [name for name in (listed if limits.only is None else limits.only) if name in manifest]
-    return Suite(local.folder(seed, splits, mirror, **vars(limits) | {"only": held}).tasks, notes)
+    return Suite(local.folder(seed, splits, mirror, **vars(replace(limits, only=held))).tasks, notes)
 
 
 def _download(source: OpenML, wanted: dict[int, dict[str, Any] | None], limits: Limits) -> Suite:
