@@ -59,7 +59,7 @@ def _details(comparison: Comparison, name: str) -> Items:
     scores, cells, label = comparison.normalised, comparison.cells, _label(comparison.kind)
     items: Items = []
     if scores.shape[1] > 1:
-        seconds = cells.groupby(["entry", "dataset"])["seconds"].mean().groupby("entry").median()
+        seconds = comparison.seconds
         entries = cells.groupby("method")["entry"].unique()
         lines = {
             method: pd.Series(scores.mean()[own].to_numpy(), seconds[own]).sort_index()

@@ -118,6 +118,11 @@ class Comparison:
     def ranks(self) -> pd.DataFrame:
         return self.raw.rank(axis=1, ascending=False)
 
+    @property
+    def seconds(self) -> pd.Series:
+        """Each entry's median over tables, to tune, fit and predict."""
+        return self.cells.groupby(["entry", "dataset"])["seconds"].mean().groupby("entry").median()
+
     def summary(self) -> pd.DataFrame:
         scores, ranks, entries = self.normalised, self.ranks.mean(), self.raw.shape[1]
         low, high = zip(*(bootstrap_interval(scores[entry]) for entry in scores), strict=True)

@@ -16,11 +16,10 @@ def main_table(cells: pd.DataFrame) -> Table:
     for comparison in compared:
         kind, own = comparison.kind, comparison.cells
         labels = [METRICS[metric[kind]][0] for metric in (HEADLINE, SECOND)]
-        seconds = own.groupby(["entry", "dataset"])["seconds"].mean().groupby("entry").median()
         parts += [
             comparison.summary()[[f"norm. {label}" for label in labels]],
             raw_means(own).filter(labels),
-            seconds.rename(f"{kind} s"),
+            comparison.seconds.rename(f"{kind} s"),
         ]
     scored = pd.concat([comparison.cells for comparison in compared])
     tuned = scored[scored["tune_s"] > 0].groupby("entry")["candidates"].median()
