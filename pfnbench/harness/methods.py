@@ -13,7 +13,7 @@ from pfnbench.baselines import Method
 from pfnbench.estimators import PFNClassifier, PFNRegressor
 from pfnbench.estimators.base import refusal
 from pfnbench.models import PFN, load_model
-from pfnbench.models.storage import FILE_NAME, locate_model, read_record, shipped_models
+from pfnbench.models.storage import FILE_NAME, locate_model, read_record, shipped_models, stages
 from pfnbench.runs.config import build
 from pfnbench.runs.folder import flatten
 from pfnbench.tasks import Task
@@ -45,8 +45,12 @@ class TrainedModel(Method):
         return self.digest
 
     def settings(self) -> dict[str, Any]:
-        training = self.record["training"]
-        cost = {"weights": training["weights"], "train_s": training["seconds"], "train_cpu_s": training["cpu_seconds"]}
+        runs = [stage["training"] for stage in stages(self.record)]
+        cost = {
+            "weights": runs[-1]["weights"],
+            "train_s": sum(run["seconds"] for run in runs),
+            "train_cpu_s": sum(run["cpu_seconds"] for run in runs),
+        }
         settings = flatten(self.record["config"]) | cost
         settings["prior"] = settings.pop("prior._target_").rpartition(".")[2]
         return {name: str(value) if isinstance(value, list) else value for name, value in settings.items()}

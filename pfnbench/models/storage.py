@@ -69,6 +69,12 @@ def read_record(path: Path) -> dict[str, Any]:
     return record
 
 
+def stages(record: dict[str, Any]) -> list[dict[str, Any]]:
+    """The record of each run that trained these weights, first to last."""
+    earlier = record["training"].get("earlier")
+    return [*stages(earlier), record] if earlier else [record]
+
+
 def load_model(name: str | Path) -> PFN:
     """On the CPU, in evaluation mode."""
     path = locate_model(name)

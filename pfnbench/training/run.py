@@ -16,7 +16,16 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
-from pfnbench.models.storage import FILE_NAME, build_model, serialise_model
+from pfnbench.models import PFN
+from pfnbench.models.storage import (
+    FILE_NAME,
+    build_model,
+    load_model,
+    locate_model,
+    read_record,
+    serialise_model,
+    stages,
+)
 from pfnbench.priors import Prior
 from pfnbench.priors.base import derive_seed
 from pfnbench.runs.config import build, check_counts, import_plugins
@@ -44,15 +53,29 @@ def prepare(config: dict[str, Any]) -> tuple[Prior, PFNModule]:
         model = build_model(config["model"], prior.domain)
     except TypeError as error:
         raise ValueError(f"The model's settings do not fit it: {error}") from None
+    if config["init"]:
+        _start_from(config["init"], model)
     # Minutes alone replace the default number of steps.
     steps = trainer["default_steps"] if trainer["max_steps"] is trainer["max_minutes"] is None else trainer["max_steps"]
     budget = Budget(steps, trainer["max_minutes"], trainer["clock"])
     return prior, PFNModule(model, Recipe(**config["optimizer"]), budget, config["seed"])
 
 
+def _start_from(name: str, model: PFN) -> None:
+    try:
+        model.load_state_dict(load_model(str(name)).state_dict())
+    except RuntimeError:
+        settings = read_record(locate_model(str(name)))["config"]
+        raise ValueError(
+            f"The weights of {name} do not fit this model and prior. They were made with model={settings['model']} "
+            f"and prior={settings['prior']}."
+        ) from None
+
+
 def _decisive(config: dict[str, Any]) -> dict[str, Any]:
     trainer = {name: config["trainer"][name] for name in DECISIVE}
-    return {name: config[name] for name in ("seed", "prior", "model", "optimizer")} | {"trainer": trainer}
+    start = {"init": config["init"]} if config.get("init") else {}
+    return {name: config[name] for name in ("seed", "prior", "model", "optimizer")} | start | {"trainer": trainer}
 
 
 def _with_defaults(settings: dict[str, Any], made: object) -> dict[str, Any]:
@@ -122,7 +145,7 @@ def _fit(trainer: Trainer, module: PFNModule, data: PriorData, checkpoint: Path)
         trainer.validate(module, data, verbose=False)
 
 
-def _save(module: PFNModule, config: dict[str, Any], out: Path) -> None:
+def _save(module: PFNModule, config: dict[str, Any], earlier: dict[str, Any] | None, out: Path) -> None:
     table = io.StringIO()
     writer = csv.DictWriter(table, list({name: None for point in module.curve for name in point}))
     writer.writeheader()
@@ -130,6 +153,7 @@ def _save(module: PFNModule, config: dict[str, Any], out: Path) -> None:
     write_atomically(out / "curve.csv", table.getvalue())
     weights = sum(parameter.numel() for parameter in module.parameters())
     training = module.spent | {"steps": module.curve[-1]["step"], "weights": weights, "validation": module.curve[-1]}
+    training |= {"earlier": earlier} if earlier else {}
     write_atomically(out / FILE_NAME, serialise_model(module.model, _decisive(config), training | provenance()))
 
 
@@ -156,9 +180,12 @@ def train(config: dict[str, Any], out: Path, group: str | None = None) -> Path:
         stack.callback(torch.set_flush_denormal, False)
         torch.set_flush_denormal(True)
 
-        data = PriorData(prior, config["seed"], settings["draws"], settings["validation_batches"], settings["workers"])
+        earlier = read_record(locate_model(str(config["init"]))) if config["init"] else None
+        # With the same seed, a later stage would see the earlier one's tables again.
+        seed = derive_seed("stage", len(stages(earlier)), config["seed"]) if earlier else config["seed"]
+        data = PriorData(prior, seed, settings["draws"], settings["validation_batches"], settings["workers"])
         _fit(_trainer(settings, out, logger), module, data, out / CHECKPOINT)
         if leader:
-            _save(module, config, out)
+            _save(module, config, earlier, out)
             log.info("Wrote %s", out / FILE_NAME)
     return out / FILE_NAME

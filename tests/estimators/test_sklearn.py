@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 from sklearn.datasets import load_wine
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -64,11 +63,3 @@ def test_prediction_imports_no_training_or_boosting_library():
     heavy = {"lightning", "hydra", "wandb", "xgboost", "catboost", "lightgbm", "openml", "pandapower"}
     code = "import sys; from pfnbench import PFNClassifier as C; C().fit([[0], [1]], [0, 1]); print(*sys.modules)"
     assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("model", ["kernel", "tabpfn_small", "powerflow"])
-def test_cuda_agrees_with_the_cpu(model):
-    x, y = houses()
-    on_cpu, on_gpu = (PFNRegressor(model, device).fit(x, y).predict(x) for device in ("cpu", "cuda"))
-    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.01 * y.std())

@@ -9,7 +9,8 @@ import safetensors.torch
 import torch
 from support import COMMAND, TINY_RUN, refusal, run, wait_until
 
-from pfnbench.models.storage import read_record
+from pfnbench.harness.methods import TrainedModel
+from pfnbench.models.storage import read_record, stages
 from pfnbench.priors.gp import GPPrior
 from pfnbench.runs.config import compose_config
 from pfnbench.runs.folder import exclusive
@@ -111,6 +112,23 @@ def test_a_run_stored_before_a_priors_setting_existed_has_its_default(here):
     (here / "a/run.json").write_text(json.dumps(record))
     run(command)
     assert "prior.mixtures was 0.0, now 0.15" in refusal(command.replace("prior.mixtures=0 ", ""))
+
+
+def test_a_run_starts_from_stored_weights_sees_new_tables_and_counts_both_stages(here, monkeypatch):
+    seen, sample = [], Steps.__getitem__
+    monkeypatch.setattr(Steps, "__getitem__", lambda *arguments: seen.append(sample(*arguments)) or seen[-1])
+    run(f"train {TINY_RUN} trainer.max_steps=3 optimizer.lr=0.1 out=a")
+    run(f"train {TINY_RUN} trainer.max_steps=3 optimizer.lr=1e-9 init=a out=b")
+    torch.testing.assert_close(weights("b"), weights("a"))
+    assert len({batch.y_query.sum().item() for (batch,) in seen}) == len(seen) >= 6
+
+    first, second = stages(read_record(here / "b/model.safetensors"))
+    assert first == read_record(here / "a/model.safetensors")
+    seconds = TrainedModel.load("b", "cpu").settings()["train_s"]
+    assert seconds == first["training"]["seconds"] + second["training"]["seconds"]
+    assert "init was" in refusal(f"train {TINY_RUN} trainer.max_steps=3 optimizer.lr=1e-9 out=b")
+    assert "'width': 16" in refusal(f"train {TINY_RUN} model.width=32 init=a out=c")
+    assert "No model at" in refusal(f"train {TINY_RUN} init=nowhere out=c")
 
 
 def test_the_rate_warms_up_and_decays():
