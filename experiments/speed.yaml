@@ -1,5 +1,6 @@
 question: How long do fitting, predicting, training and solving take, and how much memory do they need?
 small:
+  parts: [cpu]  # gpu needs CUDA
   threads: 2
   sizes:  # 0 classes is regression
     - {rows: 1000, features: 20, classes: 2, methods: [kernel, tabpfn_small, catboost]}
@@ -19,10 +20,18 @@ small:
     rnn dva: {prior: scm, model: rnn}
     lstm dva: {prior: scm, model: lstm}
   scenarios: 5000
+  gpu_training: {trainer.max_steps: null, trainer.max_minutes: 0.08, trainer.validations: 2, trainer.workers: 12}
+  gpu_models:
+    kernel: {prior: scm, model: kernel}
+    tabpfn: {prior: scm_small, model: tabpfn}
+    tabpfn 32 tables: {prior: scm_small, model: tabpfn, prior.tables: 32}
+    transformer dva 32 tables: {prior: scm, prior.tables: 32}
+    tabpfn_paper: {prior: scm_paper, model: tabpfn_paper}
 smoke:
   sizes: [{rows: 50, features: 6, classes: 2, methods: [kernel]}]
   training: {trainer.max_steps: 1, trainer.draws: 1, prior.rows: [20, 30]}
   scenarios: 10
+  gpu_training: {trainer.max_steps: 2, trainer.workers: 0}
 paper:
   threads: 8
   training: {trainer.max_steps: 500}

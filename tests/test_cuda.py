@@ -104,6 +104,12 @@ def test_a_run_carries_on_across_devices(here, monkeypatch, first, second):
     np.testing.assert_allclose(*(pd.read_csv(f"{name}/curve.csv")["nll"] for name in ("broken", "whole")), atol=1e-3)
 
 
+def test_the_speed_study_measures_the_gpu(here):
+    run("reproduce speed scale=smoke logger=csv +set.parts=[gpu] out=a")
+    assert (pd.read_csv("a/tables/gpu_sizes.csv")["GPU GB"] > 0).all()
+    assert (pd.read_csv("a/tables/gpu_throughput.csv")["tables a second"] > 0).all()
+
+
 def test_an_evaluation_on_the_gpu_gives_the_cpus_scores(here):
     command = "evaluate logger=csv suite.only=[wine,diabetes] methods=[kernel] folds=1 workers=1"
     for device in ("cpu", "cuda"):

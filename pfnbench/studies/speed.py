@@ -11,8 +11,8 @@ import torch
 from sklearn.datasets import make_classification, make_friedman1
 from threadpoolctl import threadpool_limits
 
-from pfnbench.harness.methods import resolve_methods
-from pfnbench.models.storage import read_record
+from pfnbench.harness.methods import TrainedModel, resolve_methods
+from pfnbench.models.storage import read_record, shipped_models
 from pfnbench.priors import generator_for
 from pfnbench.report.document import Section, Table
 from pfnbench.runs.config import CONF, build, compose_config
@@ -25,11 +25,13 @@ from pfnbench.tasks.powerflow import ieee33, reference_voltages
 def timed(function: Any, *arguments: Any) -> float:
     started = time.perf_counter()
     function(*arguments)
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
     return time.perf_counter() - started
 
 
-def measure_fit(method: Any, rows: int, features: int, classes: int, threads: int) -> dict[str, float]:
-    """Runs in a fresh process, so that its peak memory is this table's. Predicts a tenth as many rows as it fits."""
+def time_fit(method: Any, rows: int, features: int, classes: int, threads: int) -> dict[str, float]:
+    """Predicts a tenth as many rows as it fits."""
     total = rows + rows // 10
     if classes:
         x, y = make_classification(total, features, n_informative=features // 2, n_classes=classes, random_state=0)
@@ -39,11 +41,16 @@ def measure_fit(method: Any, rows: int, features: int, classes: int, threads: in
     estimator = method.build(Task("speed", "classification" if classes else "regression", frame, y, []), 0, threads)
     threadpool_limits(threads)
     torch.set_num_threads(threads)
-    seconds = {
+    return {
         "fit s": timed(estimator.fit, frame[:rows], y[:rows]),
         "predict s": timed(estimator.predict, frame[rows:]),
         "one more query s": timed(estimator.predict, frame[-1:]),
     }
+
+
+def measure_fit(method: Any, *size_and_threads: int) -> dict[str, float]:
+    """Runs in a fresh process, so that its peak memory is this table's."""
+    seconds = time_fit(method, *size_and_threads)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return seconds | {"peak GB": peak / 1e9}
 
@@ -99,7 +106,38 @@ def solver_table(scenarios: int) -> pd.DataFrame:
     return pd.Series(rates).rename_axis("solver").to_frame("scenarios a second")
 
 
-def run(study: Study) -> list[Section]:
+def gpu_size_table(study: Study) -> pd.DataFrame:
+    rows = []
+    for size in study.settings.sizes:
+        shape = {"rows": size.rows, "features": size.features, "classes": size.classes}
+        for name in (name for name in size.methods if name in shipped_models()):
+            method = TrainedModel.load(name, "cuda")
+            torch.cuda.reset_peak_memory_stats()
+            _, seconds = (time_fit(method, *shape.values(), study.settings.threads) for _ in range(2))
+            rows.append(shape | {"method": name} | seconds | {"GPU GB": torch.cuda.max_memory_allocated() / 1e9})
+    return pd.DataFrame(rows)
+
+
+def gpu_throughput_table(study: Study) -> pd.DataFrame:
+    rates = {}
+    for name, settings in study.settings.gpu_models.items():
+        folder = study.train(f"gpu {name}", {**study.settings.gpu_training, **settings})
+        second_half = pd.read_csv(folder / "curve.csv").diff().iloc[-1]
+        rates[name] = second_half["tables"] / second_half["seconds"]
+    return pd.Series(rates).rename_axis("model").to_frame("tables a second")
+
+
+def gpu(study: Study) -> list[Section]:
+    if not torch.cuda.is_available():
+        raise ValueError("The part gpu needs CUDA, and PyTorch finds none here.")
+    tables = [
+        Table("gpu_sizes", "Synthetic numeric tables; the second of two fits.", gpu_size_table(study), True),
+        Table("gpu_throughput", "Training, over the second half of a short run.", gpu_throughput_table(study), True),
+    ]
+    return [Section(f"On one {torch.cuda.get_device_name()}", tables)]
+
+
+def cpu(study: Study) -> list[Section]:
     caption = f"Synthetic numeric tables, on {study.settings.threads} threads. Memory is the whole process's."
     fits = [Table("sizes", caption, size_table(study), True)]
     if study.config["data"]:
@@ -111,3 +149,7 @@ def run(study: Study) -> list[Section]:
         Section("Training", [Table("throughput", "On one thread.", throughput_table(study), True)]),
         Section("Power flow", [Table("solver", "Loads within ±30%.", solver_table(study.settings.scenarios), True)]),
     ]
+
+
+def run(study: Study) -> list[Section]:
+    return [section for part in (cpu, gpu) if part.__name__ in study.settings.parts for section in part(study)]
