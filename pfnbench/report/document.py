@@ -36,7 +36,7 @@ def show(value: Any) -> str:
         if value == 0 or 100 <= abs(value) < 1e6:
             return f"{value:.0f}"
         return f"{value:.3f}" if 0.01 <= abs(value) < 100 else f"{value:.2e}"
-    return "" if value is None else " ".join(str(value).split())
+    return "" if value is None or value is pd.NA else " ".join(str(value).split())
 
 
 @dataclass(frozen=True)

@@ -22,15 +22,19 @@ def main_table(cells: pd.DataFrame) -> Table:
             comparison.seconds.rename(f"{kind} s"),
         ]
     scored = pd.concat([comparison.cells for comparison in compared])
-    tuned = scored[scored["tune_s"] > 0].groupby("entry")["candidates"].median()
-    table = pd.concat([*parts, tuned.map("{:g}".format)], axis=1)
+    finished = scored[scored["tune_s"] > 0].groupby("entry")["candidates"]
+    search = {
+        "candidates": finished.quantile(0.5, interpolation="lower"),
+        "% with none": finished.agg(lambda counts: round(100 * (counts == 0).mean())),
+    }
+    table = pd.concat([*parts, pd.DataFrame(search).astype("Int64")], axis=1)
     entries = scored.groupby("entry")[["method", "budget_s"]].first()
     best = table.filter(like="norm.").mean(axis=1).groupby(entries["method"]).transform("max")
     order = entries.assign(worse=-best).sort_values(["worse", "method", "budget_s"]).index
     scope = " and ".join(f"{len(comparison.raw)} {comparison.kind} tables" for comparison in compared)
     caption = (
         f"Default and tuned, on {scope}. Scores are normalised over these rows. Seconds (to tune, fit and predict) and "
-        "finished candidates are medians."
+        "finished candidates are medians. A search that finishes none falls back on the default."
     )
     return Table("main", caption, table.loc[order].rename_axis("method"), True)
 

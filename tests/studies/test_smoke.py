@@ -5,9 +5,11 @@ import pytest
 from support import run
 
 from pfnbench.cli.help import names_in
+from pfnbench.report.statistics import with_entries
 from pfnbench.studies.ablation import worth_table
 from pfnbench.studies.dva.claims import Estimate, _failure_of_va, estimate
 from pfnbench.studies.runner import load_settings
+from pfnbench.studies.tabular import main_table
 
 HEADLINE_TABLES = {
     "ablation": "cases",
@@ -60,3 +62,13 @@ def test_a_parts_worth_is_the_geometric_mean_of_its_ratios_to_the_whole():
     rows = [("a", "whole", 1.0), ("a", "no warp", 2.0), ("b", "whole", 100.0), ("b", "no warp", 72.0)]
     cells = pd.DataFrame(rows, columns=["dataset", "entry", "rmse"]).assign(kind="regression", fold=0, failed=False)
     assert worth_table({"tables": cells})["tables: RMSE"].to_dict() == {"no warp": pytest.approx(20)}
+
+
+def test_the_main_table_shows_how_far_each_search_got():
+    rows = [(table, 0, 0, None, 2.0) for table in "abcd"]
+    rows += [(table, 30, 30, count, 1.0) for table, count in zip("abcd", (0, 3, 4, 90), strict=True)]
+    cells = pd.DataFrame(rows, columns=["dataset", "budget_s", "tune_s", "candidates", "rmse"]).assign(
+        method="svm", kind="regression", fold=0, status="ok", perturbation="none", level=0, r2=0.5, fit_s=1, predict_s=0
+    )
+    header, default, tuned = main_table(with_entries(cells.assign(candidate_limit=0))).cells
+    assert (header[-2:], default[-2:], tuned[-2:]) == (["candidates", "% with none"], ["", ""], ["3", "25"])
