@@ -3,6 +3,7 @@
 import resource
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,9 @@ def gpu_size_table(study: Study) -> pd.DataFrame:
         for name in (name for name in size.methods if name in shipped_models()):
             method = TrainedModel.load(name, "cuda")
             torch.cuda.reset_peak_memory_stats()
-            _, seconds = (time_fit(method, *shape.values(), study.settings.threads) for _ in range(2))
+            fit = partial(time_fit, method, **shape, threads=study.settings.threads)
+            fit()  # the first fit loads CUDA's libraries
+            seconds = fit()
             rows.append(shape | {"method": name} | seconds | {"GPU GB": torch.cuda.max_memory_allocated() / 1e9})
     return pd.DataFrame(rows)
 
