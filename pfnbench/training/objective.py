@@ -22,7 +22,7 @@ def training_loss(prediction: Predictive, batch: Batch, point_weight: float) -> 
     if isinstance(prediction, Classes) or not point_weight:
         return loss
     error = (prediction.mean - batch.y_query).square().mean(1) + 1e-4 * batch.context.y.var(1)
-    return torch.lerp(loss, 0.5 * error.log().mean(), point_weight)
+    return torch.lerp(loss, 0.5 * error.log().mean().to(loss.dtype), point_weight)
 
 
 def measure(prediction: Predictive, batch: Batch) -> dict[str, Tensor]:

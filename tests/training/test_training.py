@@ -131,6 +131,14 @@ def test_a_run_starts_from_stored_weights_sees_new_tables_and_counts_both_stages
     assert "No model at" in refusal(f"train {TINY_RUN} init=nowhere out=c")
 
 
+@pytest.mark.parametrize("model", ["transformer", "tabpfn"])
+def test_any_model_trains_on_the_squared_error_too(model):
+    for share in (0, 0.5):
+        run(f"train {TINY_RUN} model={model} trainer.max_steps=2 optimizer.point_weight={share} out=w{share}")
+    first, second = weights("w0"), weights("w0.5")
+    assert not all(torch.equal(first[name], second[name]) for name in first)
+
+
 def test_the_rate_warms_up_and_decays():
     recipe = Recipe(**compose_config("train")["optimizer"])
     assert recipe.rate(0) < recipe.lr / 10 < recipe.lr * 0.99 < recipe.rate(recipe.warmup)
