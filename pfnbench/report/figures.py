@@ -13,7 +13,7 @@ from pfnbench.report.statistics import critical_difference
 
 # Told apart with the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333", "#882255", "#999933", "#999999")
-MARKERS = "osD^vP*X<>h"
+MARKERS = "osD^vP*X<>d"
 
 
 class PlainLogLabels(LogFormatter):
