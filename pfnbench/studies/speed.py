@@ -56,12 +56,16 @@ def measure_fit(method: Any, *size_and_threads: int) -> dict[str, float]:
     return seconds | {"peak GB": peak / 1e9}
 
 
+def shape_of(size: Any) -> dict[str, int]:
+    return {"rows": size.rows, "features": size.features, "classes": size.classes}
+
+
 def size_table(study: Study) -> pd.DataFrame:
     rows, worker = [], Worker()
     for size in study.settings.sizes:
         config = compose_config("evaluate") | {"methods": list(size.methods)}
         for name, method in resolve_methods(config, [CONF]).items():
-            shape = {"rows": size.rows, "features": size.features, "classes": size.classes}
+            shape = shape_of(size)
             rows.append(
                 shape
                 | {"method": name}
@@ -110,7 +114,7 @@ def solver_table(scenarios: int) -> pd.DataFrame:
 def gpu_size_table(study: Study) -> pd.DataFrame:
     rows = []
     for size in study.settings.sizes:
-        shape = {"rows": size.rows, "features": size.features, "classes": size.classes}
+        shape = shape_of(size)
         for name in (name for name in size.methods if name in shipped_models()):
             method = TrainedModel.load(name, "cuda")
             torch.cuda.reset_peak_memory_stats()

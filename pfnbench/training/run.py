@@ -54,18 +54,24 @@ def prepare(config: dict[str, Any]) -> tuple[Prior, PFNModule]:
     except TypeError as error:
         raise ValueError(f"The model's settings do not fit it: {error}") from None
     if config["init"]:
-        _start_from(config["init"], model)
+        _start_from(config, model)
     # Minutes alone replace the default number of steps.
     steps = trainer["default_steps"] if trainer["max_steps"] is trainer["max_minutes"] is None else trainer["max_steps"]
     budget = Budget(steps, trainer["max_minutes"], trainer["clock"])
     return prior, PFNModule(model, Recipe(**config["optimizer"]), budget, config["seed"])
 
 
-def _start_from(name: str, model: PFN) -> None:
+def _earlier_record(config: dict[str, Any]) -> dict[str, Any]:
+    """That of the model which `init` names; empty without one."""
+    return read_record(locate_model(str(config["init"]))) if config["init"] else {}
+
+
+def _start_from(config: dict[str, Any], model: PFN) -> None:
+    name = str(config["init"])
     try:
-        model.load_state_dict(load_model(str(name)).state_dict())
+        model.load_state_dict(load_model(name).state_dict())
     except RuntimeError:
-        settings = read_record(locate_model(str(name)))["config"]
+        settings = _earlier_record(config)["config"]
         raise ValueError(
             f"The weights of {name} do not fit this model and prior. They were made with model={settings['model']} "
             f"and prior={settings['prior']}."
@@ -145,7 +151,7 @@ def _fit(trainer: Trainer, module: PFNModule, data: PriorData, checkpoint: Path)
         trainer.validate(module, data, verbose=False)
 
 
-def _save(module: PFNModule, config: dict[str, Any], earlier: dict[str, Any] | None, out: Path) -> None:
+def _save(module: PFNModule, config: dict[str, Any], earlier: dict[str, Any], out: Path) -> None:
     table = io.StringIO()
     writer = csv.DictWriter(table, list({name: None for point in module.curve for name in point}))
     writer.writeheader()
@@ -180,7 +186,7 @@ def train(config: dict[str, Any], out: Path, group: str | None = None) -> Path:
         stack.callback(torch.set_flush_denormal, False)
         torch.set_flush_denormal(True)
 
-        earlier = read_record(locate_model(str(config["init"]))) if config["init"] else None
+        earlier = _earlier_record(config)
         # With the same seed, a later stage would see the earlier one's tables again.
         seed = derive_seed("stage", len(stages(earlier)), config["seed"]) if earlier else config["seed"]
         data = PriorData(prior, seed, settings["draws"], settings["validation_batches"], settings["workers"])
