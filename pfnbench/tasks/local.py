@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from sklearn import datasets
 
-from pfnbench.tables.reading import read_text_table
+from pfnbench.tables.reading import read_table, read_text_table
 from pfnbench.tables.targets import read_labelled
-from pfnbench.tasks.task import Limits, Suite, Task
+from pfnbench.tasks.task import Fold, Limits, Suite, Task, assigned_folds
 
 BUNDLED = {
     "iris": ("classification", datasets.load_iris),
@@ -38,7 +39,22 @@ def read_manifest(path: str | Path) -> dict[str, dict[str, str]]:
         raise ValueError(f"Every row of {file} needs {', '.join(MANIFEST_COLUMNS)}.")
     if manifest["name"].duplicated().any():
         raise ValueError(f"{file} names {manifest['name'][manifest['name'].duplicated()].iloc[0]!r} twice.")
-    return {row["name"]: row | {"file": str(file.parent / row["file"])} for row in manifest.to_dict("records")}
+    return {
+        row["name"]: row
+        | {"file": str(file.parent / row["file"]), "folds": str(file.parent / "folds" / Path(row["file"]).name)}
+        for row in manifest.to_dict("records")
+    }
+
+
+def own_folds(row: dict[str, str], rows: int) -> list[Fold] | None:
+    """The folds that a folder keeps for one of its tables, if it does."""
+    path = Path(row["folds"])
+    if not path.exists():
+        return None
+    assignment = pd.DataFrame(read_table(path)).to_numpy(float)
+    if len(assignment) != rows:
+        raise ValueError(f"{path} has {len(assignment)} rows, but {row['name']} has {rows} with a target.")
+    return assigned_folds(assignment)
 
 
 def folder(
@@ -55,7 +71,8 @@ def folder(
     for name, row in manifest.items():
         if limits.only is None or name in limits.only:
             table = read_labelled(Path(row["file"]), row["target"], row["kind"], categorical, decimal)
-            tasks.append(Task.from_table(name, table.kind, table.x, table.y, splits, seed))
+            folds = own_folds(row, len(table.y))
+            tasks.append(Task.from_table(name, table.kind, table.x, table.y, splits, seed, folds))
     return _within(tasks, limits)
 
 

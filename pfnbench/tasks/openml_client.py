@@ -51,5 +51,6 @@ def download(connection: Connection, task_id: int) -> tuple[pd.DataFrame, str, l
     frame, _, nominal, names = task.get_dataset().get_data(dataset_format="dataframe")
     frame = frame.apply(lambda column: column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column)
     frame = frame.astype({name: "category" for name, is_nominal in zip(names, nominal, strict=True) if is_nominal})
-    folds = [task.get_train_test_split_indices(fold=fold) for fold in range(task.get_split_dimensions()[1])]
+    repeats, splits, _ = task.get_split_dimensions()
+    folds = [task.get_train_test_split_indices(fold, repeat) for repeat in range(repeats) for fold in range(splits)]
     return frame, task.target_name, folds

@@ -18,7 +18,8 @@ from pfnbench.runs.config import CONF
 from pfnbench.runs.folder import write_atomically, write_json
 from pfnbench.runs.worker import Worker, WorkerError
 from pfnbench.tasks import local, openml_client
-from pfnbench.tasks.task import Limits, Suite, Task
+from pfnbench.tasks.openml_folds import openml_assignment
+from pfnbench.tasks.task import Limits, Suite, Task, assigned_folds
 
 PINNED_TASKS = CONF / "suite" / "openml_tasks.csv"
 log = logging.getLogger(__name__)
@@ -80,14 +81,29 @@ class OpenML:
         )
 
 
-def _from_mirror(listed: list[str], wanted: list[str], limits: Limits, mirror: str, seed: int, splits: int) -> Suite:
+def _with_official_folds(task: Task, facts: dict[str, Any], has_own: bool) -> Task:
+    """A mirror's table with its own folds, or else with OpenML's, recomputed."""
+    official = assigned_folds(openml_assignment(task.y, task.kind, facts["splits"], facts["repeats"]))
+    folds = task.folds[: len(official)] if has_own else official
+    same = all(np.array_equal(own, rows) for pair in zip(folds, official) for own, rows in zip(*pair))  # noqa: B905
+    whole = len(task.y) == facts["rows"] and task.kind == facts["kind"]
+    return replace(task, folds=folds, published_folds=facts["suite"] if same and whole else "")
+
+
+def _from_mirror(listed: dict[str, dict[str, Any]], wanted: list[str], limits: Limits, mirror: str) -> Suite:
     """A copy may differ from OpenML's table, so the limits apply to its own size."""
     manifest = local.read_manifest(str(mirror))
-    notes = ["Tables come from a mirror folder, with seeded folds instead of OpenML's."]
+    notes = ["Tables come from a mirror folder. Their folds are OpenML's if their rows are in OpenML's order."]
     if absent := [name for name in wanted if name not in manifest]:
         notes.append(f"Missing from the mirror: {', '.join(absent)}.")
     held = [name for name in (listed if limits.only is None else limits.only) if name in manifest]
-    return Suite(local.folder(seed, splits, mirror, **vars(replace(limits, only=held))).tasks, notes)
+    tasks = [
+        _with_official_folds(task, listed[task.name], Path(manifest[task.name]["folds"]).exists())
+        for task in local.folder(0, 2, mirror, **vars(replace(limits, only=held))).tasks
+    ]
+    if other := [task.name for task in tasks if not task.published_folds]:
+        notes.append(f"The mirror's rows or folds are not the published ones for {', '.join(other)}.")
+    return Suite(tasks, notes)
 
 
 def _download(source: OpenML, wanted: dict[int, dict[str, Any] | None], limits: Limits) -> Suite:
@@ -100,7 +116,9 @@ def _download(source: OpenML, wanted: dict[int, dict[str, Any] | None], limits: 
                 raise ValueError(f"OpenML task {task_id} is neither classification nor regression.")
             if limits.admit(facts["name"], facts["rows"], facts["features"], facts["classes"]):
                 taken = any(task.name == facts["name"] for task in tasks)
-                tasks.append(source.task(task_id, facts["name"] + f" ({task_id})" * taken, facts["kind"]))
+                task = source.task(task_id, facts["name"] + f" ({task_id})" * taken, facts["kind"])
+                folds = task.folds[: facts.get("splits", 10) * facts.get("repeats", 1)]
+                tasks.append(replace(task, folds=folds, published_folds=facts.get("suite", "")))
         except ConnectionError as error:
             failures[task_id] = str(error)
     if not failures:
@@ -137,7 +155,7 @@ def suite(
         }
         if mirror:
             names = [row["name"] for row in wanted.values()]
-            return _from_mirror(list(listed["name"]), names, limits, mirror, seed, splits)
+            return _from_mirror({row["name"]: row for row in listed.to_dict("records")}, names, limits, mirror)
     elif mirror or not (suites or tasks):
         raise ValueError("suite=openml needs suite.suites=[ids] or suite.tasks=[ids], and takes no mirror.")
     source = OpenML(server, cache, timeout_s, attempts)

@@ -21,10 +21,23 @@ def seeded_folds(y: np.ndarray, kind: str, splits: int, seed: int) -> list[Fold]
         return list((StratifiedKFold if stratified else KFold)(splits, shuffle=True, random_state=seed).split(y, y))
 
 
+def assigned_folds(assignment: np.ndarray) -> list[Fold]:
+    """Folds from [rows, repeats], which holds the fold that tests each row, repeat by repeat.
+
+    A row marked -1 is only ever trained on, and one marked NaN is not used in that repeat.
+    """
+    return [
+        (np.flatnonzero((repeat != fold) & ~np.isnan(repeat)), np.flatnonzero(repeat == fold))
+        for repeat in assignment.T
+        for fold in np.unique(repeat[repeat >= 0])
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """`y` holds class indices, or floats with one column an output. `posterior` is each row's exact mean and standard
-    deviation given the training rows, where that is known."""
+    deviation given the training rows, where that is known. `published_folds` names the benchmark whose official folds
+    these are, if any."""
 
     name: str
     kind: str
@@ -32,6 +45,7 @@ class Task:
     y: np.ndarray
     folds: list[Fold]
     posterior: tuple[np.ndarray, np.ndarray] | None = None
+    published_folds: str = ""
 
     @classmethod
     def from_table(
@@ -54,7 +68,7 @@ class Task:
         return int(self.y.max()) + 1 if self.kind == "classification" else 0
 
     @cached_property
-    def traits(self) -> dict[str, int | bool]:
+    def traits(self) -> dict[str, int | bool | str]:
         numeric = self.x.select_dtypes(["number", "bool", "datetime", "datetimetz"]).shape[1]
         return {
             "rows": len(self.x),
@@ -62,6 +76,7 @@ class Task:
             "classes": self.classes,
             "has_categorical": numeric < self.x.shape[1],
             "has_missing": bool(self.x.isna().to_numpy().any()),
+            "published_folds": self.published_folds,
         }
 
     @cached_property

@@ -184,7 +184,7 @@ def test_a_mirror_is_named_in_the_report_with_what_it_lacks(here):
     (here / "manifest.csv").write_text("name,kind,file,target\nboston,regression,t.parquet,y\n")
     run("evaluate suite=amlb suite.mirror=. suite.only=[boston,quake] methods=[mean] folds=1 logger=csv out=a")
     page = (here / "a/report.html").read_text()
-    assert "seeded folds" in page
+    assert "not the published ones for boston" in page
     assert "Missing from the mirror: quake." in page
 
 
@@ -199,4 +199,5 @@ def test_limits_apply_to_a_mirrors_own_copies(here):
 
 
 def test_the_pinned_lists_are_whole():
-    assert pd.read_csv(PINNED_TASKS)["suite"].value_counts().to_dict() == {"amlb": 104, "tabpfn_paper": 57, "ctr23": 35}
+    counts = pd.read_csv(PINNED_TASKS)["suite"].value_counts().to_dict()
+    assert counts == {"amlb": 104, "tabpfn_paper": 57, "tabarena": 51, "ctr23": 35}
