@@ -20,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pfnbench.cli.errors import short_errors
 from pfnbench.runs.config import CONF, compose_config, plain
-from pfnbench.runs.tracking import check_logger
+from pfnbench.runs.tracking import LoggerSettings
 
 # Values that are paths or column names, which Hydra's grammar would reject or reinterpret.
 VERBATIM = ("out", "data", "scheduler", "suite.path", "suite.target", "suite.mirror", "suite.cache", "suite.decimal")
@@ -73,7 +73,7 @@ def _check_sweep(overrides: list[str], folders: list[str]) -> None:
 
 def _job(command: str, settings: DictConfig, folders: list[str]) -> None:
     runtime, config = HydraConfig.get(), plain(settings)
-    check_logger(config["logger"])
+    LoggerSettings(**config["logger"])
     swept = runtime.mode == RunMode.MULTIRUN
     out = Path(config["out"]) / str(runtime.job.num) if swept else Path(config["out"])
     if command == "train":

@@ -31,7 +31,7 @@ from pfnbench.priors.base import derive_seed
 from pfnbench.runs.config import build, check_counts, import_plugins
 from pfnbench.runs.folder import differences, exclusive, write_atomically, write_json
 from pfnbench.runs.provenance import provenance
-from pfnbench.runs.tracking import wandb_run
+from pfnbench.runs.tracking import LoggerSettings, wandb_run
 from pfnbench.training.callbacks import AtomicCheckpoints, BudgetBar, Pace
 from pfnbench.training.data import PriorData
 from pfnbench.training.module import Budget, PFNModule, Recipe
@@ -179,7 +179,9 @@ def train(config: dict[str, Any], out: Path, group: str | None = None) -> Path:
             if (out / FILE_NAME).exists():
                 log.info("%s is already trained.", out)
                 return out / FILE_NAME
-            run = stack.enter_context(wandb_run(config["logger"], out, "train", config, group or out.name))
+            run = stack.enter_context(
+                wandb_run(LoggerSettings(**config["logger"]), out, "train", config, group or out.name)
+            )
             logger = WandbLogger(experiment=run) if run else CSVLogger(out, name="logs")
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(settings["threads"] or torch.get_num_threads())

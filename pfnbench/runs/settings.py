@@ -1,0 +1,96 @@
+"""What the settings of every command are made of. Nothing heavy is imported here, so that help is instant."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Self, TypeVar
+
+Value = TypeVar("Value")
+
+
+def setting(default: Value, meaning: str, *, least: float | None = None, choices: Sequence[str] = ()) -> Value:
+    """A dataclass field with its line of help, and its smallest value or its choices. None is always allowed."""
+    metadata = {"meaning": meaning, "least": least, "choices": choices}
+    return field(default_factory=lambda: deepcopy(default), metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checks each `setting` against its bound or its choices. `prefix` is the section's name on the command line."""
+
+    prefix: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            value, least, choices = getattr(self, item.name), item.metadata.get("least"), item.metadata.get("choices")
+            name = self.prefix + item.name
+            if value is None:
+                continue
+            if choices and value not in choices:
+                raise ValueError(f"{name} is {' or '.join(choices)}; got {value!r}.")
+            if least is not None and not (isinstance(value, int | float) and value >= least):
+                raise ValueError(f"{name} must be a number, at least {least}; got {value!r}.")
+
+    def to_mapping(self) -> dict[str, Any]:
+        """Plain values, laid out as on the command line."""
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return {name: value.to_mapping() if isinstance(value, Settings) else value for name, value in values.items()}
+
+
+@dataclass(frozen=True)
+class OpenSettings(Settings):
+    """A section whose keys depend on the parts that it names, and are checked when those are built."""
+
+    @classmethod
+    def from_mapping(cls, values: Mapping[str, Any]) -> Self:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Part(OpenSettings):
+    """A prior, suite or method: the import path of its class or function, and the arguments to give it.
+
+    Example:
+        Part("pfnbench.priors.gp.GPPrior", {"features": 5})
+    """
+
+    key: ClassVar[str] = "_target_"
+    name: str
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_mapping(cls, values: Mapping[str, Any]) -> Self:
+        if cls.key not in values:
+            raise ValueError(f"A part's YAML file needs the entry {cls.key}; this one has {', '.join(values)}.")
+        return cls(values[cls.key], {name: value for name, value in values.items() if name != cls.key})
+
+    def to_mapping(self) -> dict[str, Any]:
+        return {self.key: self.name, **self.settings}
+
+
+@dataclass(frozen=True)
+class Architecture(Part):
+    """A model: its registered name, and its arguments.
+
+    Example:
+        Architecture("row", {"attention": "va", "width": 32})
+    """
+
+    key: ClassVar[str] = "architecture"
+
+
+@dataclass(frozen=True)
+class LoggerSettings(Settings):
+    """Where curves and scores go, beside the files in `out`. An unset value comes from W&B's own variable."""
+
+    prefix: ClassVar[str] = "logger."
+    name: str = setting("wandb", "csv does without W&B", choices=("wandb", "csv"))
+    mode: str | None = setting(None, "WANDB_MODE, or else offline", choices=("offline", "online"))
+    project: str | None = setting(None, "WANDB_PROJECT, or else pfnbench")
+    entity: str | None = setting(None, "WANDB_ENTITY, or else your own")
+    group: str | None = setting(None, "WANDB_RUN_GROUP, or else the name of `out` or of its sweep")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.name == "csv" and (self.mode or self.project or self.entity or self.group):
+            raise ValueError("logger.mode, project, entity and group are settings of logger=wandb, not of logger=csv.")
