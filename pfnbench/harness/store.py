@@ -1,35 +1,139 @@
-"""Finished cells: one small JSON file each under cells/, and scores.csv, which gathers them."""
+"""An evaluation's folder.
 
+| file | holds |
+|---|---|
+| `cells/ID.json` | one finished cell, with its scores |
+| `predictions/ID.parquet` | its predictions |
+| `scores.csv` | all cells; it is enough to report on and to carry on from |
+| `pending.json` | the cells that were planned and have not finished |
+| `evaluations.json` | the settings, notes and hardware of each launch |
+"""
+
+import hashlib
+import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from pfnbench.harness.plan import CELL_KEY, cell_id
-from pfnbench.runs.folder import write_json
+from pfnbench.runs.folder import write_atomically, write_json
+from pfnbench.scoring import BUILT_IN, Metric, Predictions, scores_of
+from pfnbench.scoring.parquet import read_predictions, write_predictions
 from pfnbench.tables.writing import restore_text, write_csv
 
-FORMAT_VERSION = 1
+# Version 2 added `suite`, `repeat`, `level_name`, the floors of failed cells, and predictions.
+FORMAT_VERSION = 2
+CELL_KEY = ["dataset", "fold", "method", "budget_s", "candidate_limit", "perturbation", "level", "repeat"]
+REQUIRED = [*CELL_KEY[:-1], "kind", "status", "format_version", "setup_id", "method_id"]
 LEADING_COLUMNS = [
     *("dataset", "kind", "fold", "method", "budget_s", "perturbation", "level", "status"),
     *("roc_auc", "accuracy", "log_loss", "r2", "rmse", "mae", "nll", "fit_s", "predict_s"),
 ]
+# The column FLOOR + metric holds, for a failed cell, the score of the mean baseline on its fold.
+FLOOR = "floor_"
+Cell = dict[str, Any]
 
 
-def _check_version(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
+def digest(value: Any) -> str:
+    """Starts with a letter, so that no reader takes it for a number."""
+    return "h" + hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:15]
+
+
+def cell_id(cell: Mapping[str, Any]) -> str:
+    """The first repeat has the id that format 1 gave it."""
+    return digest([cell[name] for name in CELL_KEY if name != "repeat" or cell.get("repeat")])
+
+
+def cell_ids(scores: pd.DataFrame) -> list[str]:
+    return [cell_id(cell) for cell in scores[CELL_KEY].to_dict("records")]
+
+
+def predictions_path(out: Path, cell: Mapping[str, Any]) -> Path:
+    """A failed cell keeps the mean baseline's predictions, under a name that Parquet's folder readers skip."""
+    return out / "predictions" / f"{'' if cell['status'] == 'ok' else '_'}{cell_id(cell)}.parquet"
+
+
+def scores_for(cell: Mapping[str, Any], predictions: Predictions, metrics: Iterable[Metric]) -> dict[str, float]:
+    """A finished cell's scores, or a failed cell's floors."""
+    prefix = "" if cell["status"] == "ok" else FLOOR
+    return {prefix + name: score for name, score in scores_of(predictions, metrics).items()}
+
+
+def read_json(path: Path, kind: type, remedy: str) -> Any:
+    try:
+        if isinstance(value := json.loads(path.read_bytes()), kind):
+            return value
+    except ValueError:
+        pass
+    raise ValueError(f"{path} is damaged. {remedy}")
+
+
+def read_history(out: Path) -> list[dict[str, Any]]:
+    path = out / "evaluations.json"
+    return read_json(path, list, "Restore it or delete it: it holds no scores.") if path.is_file() else []
+
+
+def _migrated(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Cells of any format version, with today's columns."""
+    if (version := cells["format_version"].max()) > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}. Upgrade pfnbench."
         )
+    cells = cells.reindex(columns=cells.columns.union(["suite", "repeat"], sort=False))
+    return cells.assign(suite=cells["suite"].astype(object).fillna(""), repeat=cells["repeat"].fillna(0).astype(int))
+
+
+def _read_csv(path: Path) -> pd.DataFrame:
+    content = path.read_bytes()
+    damaged = ValueError(f"{path} is damaged or cut short. Restore it, or delete it if cells/ lies beside it.")
+    if not content.endswith(b"\n"):
+        raise damaged
+    types = {"dataset": str, "method": str, "suite": str, "budget_s": float, "level": float}
+    try:
+        frame = pd.read_csv(io.BytesIO(content), dtype=types, keep_default_na=False, na_values=[""], low_memory=False)
+    except ValueError:
+        raise damaged from None
+    if absent := set(REQUIRED) - set(frame):
+        raise ValueError(f"{path} is not a pfnbench scores file: it lacks {', '.join(sorted(absent))}.")
+    counts = frame[["fold", "candidate_limit", "format_version"]]
+    if frame[REQUIRED].isna().any(axis=None) or not all(map(pd.api.types.is_numeric_dtype, counts.dtypes)):
+        raise damaged
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = frame[name].map(restore_text)
+    return _migrated(frame, path)
+
+
+def _read_cell(path: Path) -> Cell:
+    remedy = "Delete it, and its cell will run again."
+    cell = read_json(path, dict, remedy)
+    if set(REQUIRED) - set(cell):
+        raise ValueError(f"{path} is damaged. {remedy}")
+    return cell
+
+
+def read_store(path: Path) -> pd.DataFrame:
+    """The cells of a scores file; or of a folder, with those that finished after its scores.csv was written."""
+    if path.is_file():
+        return _read_csv(path)
+    frames = [_read_csv(path / "scores.csv")] if (path / "scores.csv").is_file() else []
+    files = sorted((path / "cells").glob("*.json"))
+    if frames and files:
+        gathered = set(cell_ids(frames[0][frames[0]["status"] == "ok"]))
+        files = [file for file in files if file.stem not in gathered]
+    if files:
+        frames.append(_migrated(pd.DataFrame(map(_read_cell, files)), path / "cells"))
+    if not frames:
+        return pd.DataFrame(columns=[*REQUIRED, "repeat", "suite"])
+    return pd.concat(frames, ignore_index=True).drop_duplicates(CELL_KEY, keep="last").reset_index(drop=True)
 
 
 def check_comparable(cells: pd.DataFrame, remedy: str) -> None:
     """One name must mean one thing throughout."""
     meanings = (
-        (["dataset", "fold"], "setup_id", "data, folds, seed or threads"),
-        (["method"], "method_id", "weights or settings"),
+        (["dataset", "fold", "repeat"], "setup_id", "data, folds, seed or threads"),
+        (["method"], "method_id", "weights, settings or code"),
     )
     for names, identity, what in meanings:
         mixed = cells[cells.groupby(names)[identity].transform("nunique") > 1]
@@ -37,44 +141,21 @@ def check_comparable(cells: pd.DataFrame, remedy: str) -> None:
             raise ValueError(f"Scores of {mixed[names[0]].iloc[0]!r} exist from other {what}. {remedy}")
 
 
-class Store:
-    def __init__(self, out: Path) -> None:
-        self.out = out
-        self.cells: dict[str, dict[str, Any]] = {}
-        for path in sorted((out / "cells").glob("*.json")):
-            try:
-                cell = json.loads(path.read_text())
-            except ValueError:
-                raise ValueError(f"{path} is damaged. Delete it, and its cell will run again.") from None
-            _check_version(cell["format_version"], path)
-            self.cells[cell_id(cell)] = cell
-        # scores.csv alone, as published or copied from another machine, is enough to carry on from.
-        if (out / "scores.csv").exists():
-            for row in read_scores([out]).to_dict("records"):
-                self.cells.setdefault(cell_id(row), {name: value for name, value in row.items() if pd.notna(value)})
+def merge_scores(frames: Sequence[pd.DataFrame], remedy: str = "These runs cannot share a report.") -> pd.DataFrame:
+    """A cell that ran twice counts once: the first time that it finished."""
+    scores = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+    check_comparable(scores, remedy)
+    failed_last = scores.sort_values("status", key=lambda status: status != "ok", kind="stable")
+    return failed_last.drop_duplicates(CELL_KEY).sort_index().reset_index(drop=True)
 
-    def check(self, planned: Iterable[dict[str, Any]]) -> None:
-        check_comparable(pd.DataFrame([*self.cells.values(), *planned]), f"Choose another out than {self.out}.")
 
-    def adopt(self, planned: Iterable[dict[str, Any]], other: "Store") -> None:
-        """Takes the planned cells that `other` finished with the same data, folds and method."""
-        for cell in planned:
-            theirs = other.cells.get(cell_id(cell), {})
-            same = all(theirs.get(name) == cell[name] for name in ("setup_id", "method_id"))
-            if same and theirs["status"] == "ok":
-                self.cells.setdefault(cell_id(cell), theirs)
-
-    def done(self, retry_failed: bool) -> set[str]:
-        return {key for key, cell in self.cells.items() if not retry_failed or cell["status"] == "ok"}
-
-    def add(self, cell: dict[str, Any]) -> None:
-        cell = cell | {"format_version": FORMAT_VERSION}
-        write_json(self.out / "cells" / f"{cell_id(cell)}.json", cell)
-        self.cells[cell_id(cell)] = cell
-
-    def write_scores(self) -> None:
-        if self.cells:
-            write_scores(pd.DataFrame(self.cells.values()), self.out)
+def read_scores(folders: Sequence[Path]) -> pd.DataFrame:
+    """The cells of one or more evaluations, merged: one row a cell."""
+    frames = [read_store(folder) for folder in folders]
+    for folder, frame in zip(folders, frames, strict=True):
+        if frame.empty:
+            raise FileNotFoundError(f"No scores in {folder}. Run `pfnbench evaluate out={folder}` first.")
+    return merge_scores(frames)
 
 
 def write_scores(scores: pd.DataFrame, out: Path) -> None:
@@ -82,20 +163,85 @@ def write_scores(scores: pd.DataFrame, out: Path) -> None:
     write_csv(scores.reindex(columns=columns).sort_values(CELL_KEY), out / "scores.csv", digits=10)
 
 
-def read_scores(folders: Sequence[Path]) -> pd.DataFrame:
-    """The scores of one or more evaluations, merged. A cell that ran twice counts once."""
-    frames = []
-    for folder in folders:
-        path = folder if folder.is_file() else folder / "scores.csv"
-        if not path.is_file():
-            raise FileNotFoundError(f"No scores at {path}. Run `pfnbench evaluate out={folder}` first.")
-        types = {"dataset": str, "method": str, "budget_s": float, "level": float}
-        frame = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""], low_memory=False)
-        if absent := {*CELL_KEY, "format_version", "setup_id", "method_id"} - set(frame):
-            raise ValueError(f"{path} is not a pfnbench scores file: it lacks {', '.join(sorted(absent))}.")
-        _check_version(frame["format_version"].max(), path)
-        frames.append(frame.apply(lambda column: column.map(restore_text) if column.dtype == object else column))
-    scores = pd.concat(frames, ignore_index=True)
-    check_comparable(scores, "These runs cannot share a report.")
-    failed_last = scores.sort_values("status", key=lambda status: status != "ok", kind="stable")
-    return failed_last.drop_duplicates(CELL_KEY).sort_index().reset_index(drop=True)
+def copy_predictions(cell: Mapping[str, Any], source: Path, out: Path) -> None:
+    if (path := predictions_path(source, cell)).is_file():
+        write_atomically(predictions_path(out, cell), path.read_bytes())
+
+
+def read_pending(out: Path) -> dict[str, str]:
+    """The method of each cell that was planned, by its id. After a kill, some of them will have finished."""
+    path = out / "pending.json"
+    return read_json(path, dict, "Delete it: it only lists unfinished cells.") if path.is_file() else {}
+
+
+class Store:
+    """Adds cells to a folder. The caller holds the folder's lock."""
+
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self.cells: dict[str, Cell] = {
+            cell_id(row): {name: value for name, value in row.items() if pd.notna(value)}
+            for row in read_store(out).to_dict("records")
+        }
+        self._adopted: dict[str, Path] = {}
+
+    def check(self, planned: Iterable[Cell]) -> None:
+        cells = pd.DataFrame({"repeat": 0} | cell for cell in (*self.cells.values(), *planned))
+        check_comparable(cells, f"Choose another out than {self.out}.")
+
+    def expect(self, planned: Iterable[Cell]) -> None:
+        """Records what is about to run, so that a report can count what a kill left out."""
+        self._write_pending(read_pending(self.out) | {cell_id(cell): cell["method"] for cell in planned})
+
+    def _write_pending(self, planned: dict[str, str]) -> None:
+        if pending := {key: method for key, method in planned.items() if key not in self.cells}:
+            write_json(self.out / "pending.json", pending)
+        else:
+            (self.out / "pending.json").unlink(missing_ok=True)
+
+    def adopt(self, planned: Iterable[Cell], other: "Store") -> None:
+        """Takes the planned cells that `other` finished with the same data, folds and method."""
+        for cell in planned:
+            theirs = other.cells.get(key := cell_id(cell), {})
+            same = all(theirs.get(name) == cell[name] for name in ("setup_id", "method_id"))
+            if same and theirs["status"] == "ok" and key not in self.cells:
+                self.cells[key], self._adopted[key] = theirs | cell, other.out
+
+    def done(self, retry_failed: bool) -> set[str]:
+        return {key for key, cell in self.cells.items() if not retry_failed or cell["status"] == "ok"}
+
+    def predictions(self, cell: Cell) -> Predictions | None:
+        """None for a cell that has only its scores."""
+        path = predictions_path(self._adopted.get(cell_id(cell), self.out), cell)
+        return read_predictions(path) if path.is_file() else None
+
+    def add(self, cell: Cell) -> None:
+        """Keeps the cell's `predictions`, if it has any, and the scores that follow from them."""
+        cell = {"suite": "", "repeat": 0} | cell | {"format_version": FORMAT_VERSION}
+        predictions = cell.pop("predictions", None)
+        # The predictions come first, so that no finished cell is ever without them.
+        if predictions is not None:
+            write_predictions(predictions, cell, predictions_path(self.out, cell))
+            cell |= scores_for(cell, predictions, BUILT_IN.values())
+        write_json(self.out / "cells" / f"{cell_id(cell)}.json", cell)
+        self.cells[cell_id(cell)] = cell
+
+    def drop(self, methods: Collection[str]) -> None:
+        """Deletes these methods' cells and predictions, so that a new version can be scored under the same name."""
+        for key, cell in list(self.cells.items()):
+            if cell["method"] in methods:
+                (self.out / "cells" / f"{key}.json").unlink(missing_ok=True)
+                predictions_path(self.out, cell).unlink(missing_ok=True)
+                del self.cells[key]
+        self._write_pending({key: name for key, name in read_pending(self.out).items() if name not in methods})
+        if not self.cells:
+            (self.out / "scores.csv").unlink(missing_ok=True)
+        self.write_scores()
+
+    def write_scores(self) -> None:
+        while self._adopted:
+            key, source = self._adopted.popitem()
+            copy_predictions(self.cells[key], source, self.out)
+        if self.cells:
+            write_scores(pd.DataFrame(self.cells.values()), self.out)
+        self._write_pending(read_pending(self.out))
