@@ -154,7 +154,7 @@ def read_scores(folders: Sequence[Path]) -> pd.DataFrame:
     frames = [read_store(folder) for folder in folders]
     for folder, frame in zip(folders, frames, strict=True):
         if frame.empty:
-            raise FileNotFoundError(f"No scores in {folder}. Run `pfnbench evaluate out={folder}` first.")
+            raise FileNotFoundError(f"No scores at {folder}. Run `pfnbench evaluate out={folder}` first.")
     return merge_scores(frames)
 
 
@@ -218,7 +218,7 @@ class Store:
     def add(self, cell: Cell) -> None:
         """Keeps the cell's `predictions`, if it has any, and the scores that follow from them."""
         cell = {"suite": "", "repeat": 0} | cell | {"format_version": FORMAT_VERSION}
-        predictions = cell.pop("predictions", None)
+        predictions: Any = cell.pop("predictions", None)
         # The predictions come first, so that no finished cell is ever without them.
         if predictions is not None:
             write_predictions(predictions, cell, predictions_path(self.out, cell))

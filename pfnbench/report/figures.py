@@ -1,6 +1,7 @@
 """The report's figures, drawn without pyplot's global state."""
 
 from collections.abc import Iterable, Mapping
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from pfnbench.report.statistics import critical_difference
+from pfnbench.report.uncertainty import critical_difference
 
 # Told apart with the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333", "#882255", "#999933", "#999999")
@@ -58,26 +59,53 @@ def intervals(centre: pd.Series, low: pd.Series, high: pd.Series, label: str) ->
     panel.hlines(places, low, high, COLOURS[0], linewidth=2, alpha=0.5)
     panel.plot(centre, places, "o", color=COLOURS[0])
     panel.set_yticks(places, [literal(name) for name in centre.index])
-    panel.set(xlabel=label, ylim=(places[-1] - 0.6, 0.6))
+    panel.set(xlabel=literal(label), ylim=(places[-1] - 0.6, 0.6))
     return figure
+
+
+def grid(count: int) -> tuple[Figure, list[Axes]]:
+    """That many panels, with room for a legend."""
+    columns = min(count, 2 if count == 4 else 3 if count < 10 else 4)
+    rows = -(-count // columns)
+    figure, drawn = canvas(2.4 + max(4.8, 2.9 * columns), 0.6 + 2.9 * rows, rows, columns)
+    for spare in drawn[count:]:
+        spare.set_visible(False)
+    return figure, drawn[:count]
 
 
 def curves(
     panels: Mapping[str, Mapping[str, pd.Series]], x_label: str, y_label: str, marked: bool = True, **axes: Any
 ) -> Figure:
     """A panel for each title, and in it a line for each name."""
-    columns = min(len(panels), 2 if len(panels) == 4 else 3 if len(panels) < 10 else 4)
-    rows = -(-len(panels) // columns)
-    figure, drawn = canvas(2.4 + max(4.8, 2.9 * columns), 0.6 + 2.9 * rows, rows, columns)
+    figure, drawn = grid(len(panels))
     style = styles(name for lines in panels.values() for name in lines)
-    for panel, (title, lines) in zip(drawn, panels.items(), strict=False):
+    for panel, (title, lines) in zip(drawn, panels.items(), strict=True):
         for name, line in lines.items():
             panel.plot(line.index, line, label=" " + literal(name), markersize=5 * marked, linewidth=1.4, **style[name])
-        panel.set(title=literal(title), xlabel=x_label, ylabel=y_label, **axes)
+        panel.set(title=literal(title), xlabel=literal(x_label), ylabel=literal(y_label), **axes)
         if panel.get_xscale() == "log":
             panel.xaxis.set(major_formatter=PlainLogLabels(), minor_formatter=PlainLogLabels())
-    for spare in drawn[len(panels) :]:
-        spare.set_visible(False)
+    legend(figure)
+    return figure
+
+
+def level_curves(panels: Mapping[tuple[str, str], pd.DataFrame], y_label: str) -> Figure:
+    """A panel for each (title, axis title). Its frame has `mean`, `low` and `high` for each (name, level)."""
+    figure, drawn = grid(len(panels))
+    style = styles(name for frame in panels.values() for name, _ in frame.index)
+    for panel, ((title, x_label), frame) in zip(drawn, panels.items(), strict=True):
+        levels = frame.index.unique(1).sort_values()
+        # Side by side, so that the intervals do not hide each other.
+        shifts = dict(
+            zip(style, (np.arange(len(style)) - (len(style) - 1) / 2) * min(0.05, 0.4 / len(style)), strict=True)
+        )
+        for name, line in frame.groupby(level=0):
+            places = levels.get_indexer(line.index.get_level_values(1)) + shifts[name]
+            panel.vlines(places, line["low"], line["high"], style[name]["color"], linewidth=1.2, alpha=0.5)
+            panel.plot(places, line["mean"], label=" " + literal(name), markersize=5, linewidth=1.4, **style[name])
+        panel.set_xticks(range(len(levels)), [f"{level:g}" if level else "clean" for level in levels])
+        panel.set_title(fill(literal(title), 30), fontsize=11)
+        panel.set(xlabel=fill(literal(x_label), 36), ylabel=literal(y_label))
     legend(figure)
     return figure
 
@@ -89,8 +117,8 @@ def head_to_head(first: pd.Series, second: pd.Series, label: str) -> Figure:
     wins = f"{(first > second).sum()} above, {(first < second).sum()} below, {(first == second).sum()} tied"
     limits = (min(first.min(), second.min()) - 0.04, 1.04)
     panel.set(
-        xlabel=f"{literal(second.name)}, {label}",
-        ylabel=f"{literal(first.name)}, {label}",
+        xlabel=f"{literal(second.name)}, {literal(label)}",
+        ylabel=f"{literal(first.name)}, {literal(label)}",
         title=wins,
         xlim=limits,
         ylim=limits,

@@ -1,52 +1,55 @@
-"""A sweep's runs grouped by their settings, with intervals over seeds."""
+"""A sweep's groups with their settings as columns, and the spread of their seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import pandas as pd
 
 from pfnbench.report import figures
-from pfnbench.report.document import Picture, Table
-from pfnbench.report.statistics import METRICS, Comparison, half_width
+from pfnbench.report.document import Items, Picture, Table
+from pfnbench.report.entries import differing_settings, show_setting
+from pfnbench.report.failures import filled
+from pfnbench.report.statistics import Comparison, by_seed
+from pfnbench.report.uncertainty import half_width
+from pfnbench.scoring.registry import merit
 
 SHOWN = {"classification": ["roc_auc", "log_loss"], "regression": ["kl", "nll", "r2"]}
 
 
-def resolve_setting(name: str, columns: pd.Index) -> str:
-    """`attention` stands for `model.attention`, and `features` for `prior.features`."""
-    matches = [column for column in columns if column.endswith(f".{name}")] or [
-        column for column in columns if column == name
+def averaged_over(cells: pd.DataFrame) -> list[str]:
+    """Warns of settings that differ within a group, since its scores are means over them."""
+    groups = cells.drop_duplicates("method").groupby("name")
+    mixed = dict.fromkeys(setting for _, runs in groups if len(runs) > 1 for setting in differing_settings(runs))
+    return [f"Runs within a group also differ in {', '.join(mixed)}, and are averaged over that."] if mixed else []
+
+
+def grouped(comparison: Comparison, settings: Mapping[str, str], prefix: str = "") -> Items:
+    """`settings` has each setting's column under the user's name for it."""
+    cells, kind, view = comparison.cells, comparison.kind, comparison.view
+    # A metric in the target's units gets its place in the main table, where each table has its own scale.
+    chosen = [metric for metric in view.chosen(kind) if not metric.has_units or len(comparison.raw) == 1]
+    metrics = [one for one in chosen or map(view.metric, SHOWN[kind]) if cells[one.name].notna().any()]
+    if not metrics:
+        return []
+    table = pd.DataFrame({"seeds": cells.groupby("entry")["seed"].nunique().clip(lower=1)})
+    seeds = {metric.label: by_seed(cells, filled(cells, metric)) for metric in metrics}
+    for label, scores in (seeds | {"norm. score": comparison.normalised_seeds}).items():
+        means = scores.mean(skipna=False).groupby(level=0)
+        table[label], table[f"{label} ±"] = means.mean(), means.agg(half_width)
+    lead = metrics[0]
+    table = table.sort_values(lead.label, key=lambda values: -merit(values, lead.best))
+    centre, reach = table[lead.label], table[f"{lead.label} ±"]
+    figure = figures.intervals(centre, centre - reach, centre + reach, lead.label)
+
+    entries = cells.drop_duplicates("entry").set_index("entry").loc[table.index]
+    keys = pd.DataFrame({name: entries[column].map(show_setting) for name, column in settings.items()})
+    # A rival that is in no group stands under its own name.
+    outside = (keys == "").all(axis=1) | (entries["group"] == entries["method"])
+    keys.loc[outside] = ""
+    keys.iloc[:, 0] = keys.iloc[:, 0].mask(outside, entries.index)
+    name = f"{prefix}{kind}_grouped"
+    caption = f"{kind.capitalize()} by {', '.join(settings)}: means, and 95% intervals over seeds alone."
+    best = {metric.label: metric.best for metric in metrics} | {"norm. score": "high"}
+    return [
+        Table(name, caption, table.set_axis(pd.MultiIndex.from_frame(keys)), True, best),  # type: ignore[arg-type]
+        Picture(name, caption, figure),
     ]
-    if len(matches) != 1:
-        known = matches or [column for column in columns if "." in column]
-        choices = f"Choose from: {', '.join(known)}." if known else "These scores hold no trained runs."
-        raise ValueError(f"{name!r} is {'ambiguous' if matches else 'not a setting of these runs'}. {choices}")
-    return matches[0]
-
-
-def grouped(comparison: Comparison, names: Sequence[str]) -> list[Table | Picture | str]:
-    """Runs that share the settings and a seed are averaged first, so each seed counts once."""
-    cells, kind = comparison.cells, comparison.kind
-    columns = [resolve_setting(name, cells.columns) for name in names]
-    metrics = [metric for metric in SHOWN[kind] if cells[metric].notna().any()]
-    runs = cells.groupby(["entry", "dataset"])[metrics].mean().groupby("entry").mean()
-    runs = runs.rename(columns=lambda metric: METRICS[metric][0]).assign(
-        **{"norm. score": comparison.normalised.mean()}
-    )
-    settings = cells.reindex(columns=cells.columns.union(["seed"])).groupby("entry").first()
-    labels = settings[columns].map(
-        lambda value: "" if pd.isna(value) else f"{value:g}" if isinstance(value, float) else str(value)
-    )
-    # A baseline has none of the settings, and stands as its own group.
-    labels.iloc[:, 0] = labels.iloc[:, 0].where(settings[columns].notna().any(axis=1), labels.index)
-    keys = [labels[column].rename(name) for column, name in zip(columns, names, strict=True)]
-    groups = runs.groupby([*keys, settings["seed"].fillna(0).rename("run seed")]).mean().groupby(list(names))
-
-    table = groups.size().to_frame("seeds")
-    for measure in runs:
-        table[measure], table[f"{measure} ±"] = groups[measure].mean(), groups[measure].agg(half_width)
-    lead = runs.columns[0]
-    table = table.sort_values(lead, ascending=METRICS[metrics[0]][1] < 0)
-    named = table.set_axis([" ".join(key).strip() if isinstance(key, tuple) else key for key in table.index])
-    figure = figures.intervals(named[lead], named[lead] - named[f"{lead} ±"], named[lead] + named[f"{lead} ±"], lead)
-    caption = f"{kind.capitalize()} by {', '.join(names)}: means, and 95% intervals over seeds."
-    return [Table(f"{kind}_grouped", caption, table, True), Picture(f"{kind}_grouped", caption, figure)]

@@ -36,6 +36,13 @@ class Metric:
     needs: str | None
     has_units: bool
 
+    @property
+    def ranked_label(self) -> str:
+        """What methods are ranked on: the metric itself, or its distance from the ideal value."""
+        if isinstance(self.best, str):
+            return self.label
+        return f"|{self.label} − {self.best:g}|" if self.best else f"|{self.label}|"
+
     def __call__(self, predictions: Predictions) -> float:
         """NaN for predictions that the metric does not apply to."""
         if predictions.kind != self.kind or (self.needs and getattr(predictions, self.needs) is None):
