@@ -1,54 +1,49 @@
 """The preprocessing that a careful user gives each family, fitted on training rows only."""
 
-import itertools
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from pfnbench.tables.encoding import TableEncoder
+from pfnbench.tables.schema import ColumnTypes
 
 MAX_ONE_HOT = 64
 # Tree libraries work in float32, which ends here.
 LARGEST = 1e30
 
 
-class NativeCategories(TableEncoder):
-    """A frame with plain column names, centred numbers, and categories with one level for the missing, the unseen
-    and those seen only once, such as ids."""
+class NativeCategories(TransformerMixin, BaseEstimator):
+    """The columns that a PFN gets, as a frame with plain names, centred numbers, and categories with one level for
+    the missing, the unseen and those seen only once."""
+
+    def __init__(self, column_types: ColumnTypes | None = None) -> None:
+        self.column_types = column_types
 
     def fit(self, X: Any, y: Any = None) -> "NativeCategories":
-        super().fit(X)
-        for place in np.flatnonzero(self.categorical_):
-            column = self.columns_[place]
-            counts = pd.Series(column.encode(pd.DataFrame(X).iloc[:, place])).value_counts().sort_index()
-            self.columns_[place] = replace(column, categories=tuple(itertools.compress(column.categories, counts > 1)))
-        codes = pd.DataFrame(super().transform(X))
+        self.encoder_ = TableEncoder(self.column_types)
+        codes = pd.DataFrame(self.encoder_.fit_transform(X, y))
+        counts = {place: codes[place].value_counts() for place in np.flatnonzero(self.encoder_.categorical_)}
+        self.levels_ = {place: count.index[count > 1].sort_values() for place, count in counts.items()}
         # Trees ignore shifts and scales, but float32 does not.
         self.centre_ = codes.median().fillna(0).to_numpy()
         self.scale_ = (codes - self.centre_).abs().replace(0, np.nan).median().fillna(1).to_numpy()
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
-        codes = super().transform(X)
-        numbers = ((codes - self.centre_) / self.scale_).clip(-LARGEST, LARGEST)
-        columns = {
-            f"x{place}": pd.Categorical(
-                np.nan_to_num(codes[:, place] + 1).astype(int), range(len(column.categories) + 1)
-            )
-            if column.type == "category"
-            else numbers[:, place]
-            for place, column in enumerate(self.columns_)
-        }
-        return pd.DataFrame(columns)
+        codes = self.encoder_.transform(X)
+        columns: list[Any] = list(((codes - self.centre_) / self.scale_).clip(-LARGEST, LARGEST).T)
+        for place, levels in self.levels_.items():
+            columns[place] = pd.Categorical(levels.get_indexer(codes[:, place]) + 1, range(len(levels) + 1))
+        return pd.DataFrame({f"x{place}": column for place, column in enumerate(columns)})
 
 
-def dense_numbers() -> Pipeline:
+def dense_numbers(column_types: ColumnTypes | None = None) -> Pipeline:
     """Imputed, flagged and scaled numbers, beside one-hot categories."""
     numbers = make_pipeline(
         SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), StandardScaler()
@@ -58,4 +53,4 @@ def dense_numbers() -> Pipeline:
         ("numbers", numbers, make_column_selector(dtype_exclude="category")),
         ("levels", levels, make_column_selector(dtype_include="category")),
     ]
-    return make_pipeline(NativeCategories(), ColumnTransformer(by_type))
+    return make_pipeline(NativeCategories(column_types), ColumnTransformer(by_type))

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from pfnbench.cli import data, predict
 from pfnbench.cli.errors import short_errors
 from pfnbench.cli.help import HYDRA_COMMANDS, describe
 
@@ -31,18 +32,8 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--logger", choices=["wandb", "csv"], default="wandb")
     report.add_argument("--online", action="store_true", help="send the W&B run to the server")
 
-    predict = commands.add_parser("predict", help="predict a column of a CSV or Parquet file")
-    predict.add_argument("train", type=Path, help="rows with the target")
-    predict.add_argument("test", type=Path, help="rows to predict; columns are matched by name")
-    predict.add_argument("--target", required=True, help="the column to predict")
-    predict.add_argument("--out", type=Path, default=Path("predictions.csv"), help="CSV, or Parquet by its suffix")
-    predict.add_argument("--model", default="kernel", help="a shipped model's name, or a run's folder")
-    predict.add_argument("--kind", choices=["classification", "regression"], help="by default, told from the target")
-    predict.add_argument("--quantiles", type=float, nargs="+", default=[0.05, 0.5, 0.95], metavar="Q")
-    predict.add_argument("--categorical", action="append", default=[], metavar="COLUMN", help="read it as categories")
-    predict.add_argument(
-        "--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', where a file leaves it open"
-    )
+    predict.add_arguments(commands.add_parser("predict", help="predict a column of a CSV, Parquet, Excel or ARFF file"))
+    data.add_arguments(commands.add_parser("data", help="write a suite, with its folds, to a folder"))
     return parser
 
 
@@ -56,10 +47,8 @@ def _run(arguments: list[str]) -> None:
         run_with_hydra(arguments[0], arguments[1:])
         return
     options = vars(_parser().parse_args(arguments))
-    if options.pop("command") == "predict":
-        from pfnbench.estimators.files import predict_file
-
-        predict_file(**options)
+    if command := {"predict": predict, "data": data}.get(options.pop("command")):
+        command.run(argparse.Namespace(**options))
         return
     from pfnbench.report import report
     from pfnbench.runs.config import compose_config

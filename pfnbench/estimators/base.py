@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from torch import Tensor
 from pfnbench.models import PFN, load_model
 from pfnbench.priors import Context
 from pfnbench.tables.encoding import TableEncoder
+from pfnbench.tables.frames import as_frame, check_same_order
+from pfnbench.tables.schema import ColumnTypes, Schema
 
 # Queries are answered in chunks of about this many query-context pairs, or cells.
 CHUNK_PAIRS = 2_000_000
@@ -45,13 +48,21 @@ def refusal(model: PFN, kind: str, rows: int, features: int, classes: int) -> st
 
 
 class PFNEstimator(BaseEstimator):
-    def __init__(self, model: str | Path | PFN = "kernel", device: str = "auto") -> None:
+    def __init__(
+        self, model: str | Path | PFN = "kernel", device: str = "auto", column_types: ColumnTypes | None = None
+    ) -> None:
         self.model = model
         self.device = device
+        self.column_types = column_types
+
+    @property
+    def schema_(self) -> Schema:
+        """What each column was taken for at `fit`. Print it, or call its `to_frame`."""
+        return self.encoder_.schema_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -64,14 +75,26 @@ class PFNEstimator(BaseEstimator):
             state |= {"network_": copy.deepcopy(self.network_).cpu(), "_encoded": {}}
         return state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "column_types" not in state and "feature_names_in_" in state and "encoder_" in state:
+            # In format 1 the encoder did not know its columns' names.
+            encoder = state["encoder_"]
+            encoder.schema_ = replace(encoder.schema_, names=tuple(state["feature_names_in_"]))
+        super().__setstate__({"column_types": None} | state)
+
     def _check_table(self, X: Any, reset: bool) -> Any:
-        if not isinstance(X, pd.DataFrame):
+        """A pandas frame or an array; a sparse matrix stays sparse until its size has been checked."""
+        frame = as_frame(X)
+        if frame is None:
             # NumPy would turn a list's numbers into strings if any of its cells were one.
             table = np.array(X, dtype=object) if isinstance(X, list) else X
-            X = check_array(table, dtype=None, ensure_all_finite=False, estimator=self)
-        elif 0 in X.shape:
-            raise ValueError(f"The table is empty: its shape is {X.shape}.")
-        return validate_data(self, X, reset=reset, skip_check_array=True)
+            X = check_array(table, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=self)
+        elif 0 in frame.shape:
+            raise ValueError(f"The table is empty: its shape is {frame.shape}.")
+        X = validate_data(self, X if frame is None else frame, reset=reset, skip_check_array=True)
+        if frame is not None and not reset:
+            check_same_order(frame, self.schema_.names)
+        return X
 
     def _check_target(self, y: Any) -> np.ndarray:
         if y is None:
@@ -88,11 +111,12 @@ class PFNEstimator(BaseEstimator):
         if len(y) < 2:
             raise ValueError("The table has 1 sample; a prediction with any spread needs at least two.")
         network = copy.deepcopy(self.model).eval() if isinstance(self.model, PFN) else load_model(self.model)
-        if reason := refusal(network, "classification" if classes else "regression", len(X), X.shape[1], classes):
+        if reason := refusal(network, "classification" if classes else "regression", len(y), X.shape[1], classes):
             raise ValueError(reason)
         self.network_ = network.to(network.inference_dtype)
-        self.encoder_ = TableEncoder().fit(X)
-        x, categorical = torch.tensor(self.encoder_.transform(X)), torch.tensor(self.encoder_.categorical_)
+        self.encoder_ = TableEncoder(self.column_types, min(network.max_features, network.max_cells // len(y)))
+        x, y = torch.tensor(self.encoder_.fit_transform(X, y)), np.array(y, order="C")
+        categorical = torch.tensor(self.encoder_.categorical_)
         context = Context(
             x[None], torch.tensor(y, dtype=torch.float64).reshape(1, len(x), -1), classes, categorical[None]
         )

@@ -15,6 +15,7 @@ class PFNClassifier(ClassifierMixin, PFNEstimator):
     Args:
         model: A shipped model's name, a training run's folder, a weights file, or a model itself.
         device: A torch device; "auto" takes CUDA where there is one.
+        column_types: Overrules the type of the columns that it names, such as `{"zip": "category", "id": "ignore"}`.
     """
 
     def fit(self, X: Any, y: Any) -> "PFNClassifier":

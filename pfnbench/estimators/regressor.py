@@ -16,6 +16,7 @@ class PFNRegressor(RegressorMixin, PFNEstimator):
     Args:
         model: A shipped model's name, a training run's folder, a weights file, or a model itself.
         device: A torch device; "auto" takes CUDA where there is one.
+        column_types: Overrules the type of the columns that it names, such as `{"zip": "category", "id": "ignore"}`.
     """
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,1 +1,1 @@
-"""Reading files, and typing and encoding columns: the one door for users' data."""
+"""The one door for users' data: `reading` gives cells, `schema` types them, and `encoding` makes a matrix of them."""

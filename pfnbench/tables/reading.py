@@ -1,179 +1,205 @@
-"""CSV and Parquet files, as people save them."""
+"""Files to tables of cells, by suffix: CSV (also compressed), Parquet, Excel and ARFF."""
 
-import csv
+import bz2
+import codecs
+import gzip
 import io
-import logging
-from collections import Counter
-from collections.abc import Collection, Iterator
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
 
+import arff
 import pandas as pd
 import pyarrow
+from pyarrow import parquet
 
-from pfnbench.tables import parsing
+from pfnbench.tables.delimited import QUOTED_NA, read_delimited
+from pfnbench.tables.layout import HEAD_ROWS, Request, find_table, names_found
+from pfnbench.tables.schema import ColumnTypes, Schema
 
-DELIMITERS = ",;\t|"
-TOTALS = ("total", "totals", "grand total", "sum")
-SAMPLE_CHARACTERS = 200_000
-log = logging.getLogger(__name__)
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")
-
-
-def _records(text: str, delimiter: str, strict: bool) -> dict[int, list[str]]:
-    """The rows, by line number."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
-    try:
-        numbered = [(reader.line_num, row) for row in reader]
-        return {line: row for line, row in numbered if row}
-    except csv.Error as error:
-        if strict:
-            raise ValueError(f"line {reader.line_num}: {error}. Look for an unbalanced quotation mark.") from None
-        return {}
+PARQUET = (".parquet", ".pq")
+EXCEL = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+DAMAGED = (
+    OSError,
+    EOFError,
+    pyarrow.ArrowException,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    arff.ArffException,
+)
 
 
-def _only_delimiters(row: list[str]) -> bool:
-    return len(row) > 1 and not "".join(row).strip()
+@dataclass(frozen=True)
+class Source:
+    """A file's table before it has a schema.
+
+    Attributes:
+        cells: Text, or the format's own types. The index counts the lines of a CSV file or a sheet, and else the rows.
+        usual_decimal: The decimal mark that the file's delimiter implies, if it does.
+        bare_na: For each column, the first line with an unquoted `NA`, which was taken as missing.
+    """
+
+    cells: pd.DataFrame
+    usual_decimal: str | None
+    bare_na: dict[str, int]
 
 
-def _layout(text: str) -> tuple[str, int]:
-    """The delimiter under which most rows agree on a width above one, and that width."""
-    fits = []
-    for delimiter in DELIMITERS:
-        rows = _records(text[:SAMPLE_CHARACTERS], delimiter, strict=False).values()
-        widths = Counter(len(row) for row in rows if not _only_delimiters(row))
-        width = max(widths, key=lambda size: (widths[size], size), default=1)
-        # On a tie the comma loses: it is then the decimal mark.
-        fits.append((width > 1, widths[width], delimiter != ",", delimiter, width))
-    several, _, _, delimiter, width = max(fits)
-    return (delimiter, width) if several else (";", 1)
+def _open_zip(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+        if len(names) != 1:
+            raise ValueError(f"the archive holds {len(names)} files, not one table.")
+        return archive.open(names[0])
 
 
-def _split_header(records: dict[int, list[str]], width: int) -> tuple[list[str], dict[int, list[str]]]:
-    """The header is the first row that is about as full as the data; above it lie titles."""
-    filled = {line: sum(bool(cell.strip()) for cell in row) for line, row in records.items()}
-    enough = min(2, width) if max(filled.values()) < 6 else max(filled.values()) * 2 // 3
-    first = next((line for line, row in records.items() if filled[line] >= enough and len(row) >= width), None)
-    if first is None:
-        raise ValueError("no header row was found.")
-    header = [name.strip() for name in records[first]]
-    rows = {line: row for line, row in records.items() if line > first and (filled[line] or width == 1)}
-    for line, row in rows.items():
-        if len(row) < width or any(cell.strip() for cell in row[len(header) :]):
-            raise ValueError(f"line {line} has {len(row)} fields, but the header on line {first} has {len(header)}.")
-        if [cell.strip() for cell in row] == header:
-            raise ValueError(f"line {line} repeats the header. Remove it.")
-    labels = [next((cell for cell in row if cell.strip()), "").strip(" :").lower() for row in rows.values()]
-    if labels and labels[-1] in TOTALS and labels.count(labels[-1]) == 1:
-        raise ValueError(f"line {max(rows)} looks like a row of totals. Remove it.")
-    return header, {line: (row + [""] * len(header))[: len(header)] for line, row in rows.items()}
+DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zip,
+}
 
 
-def _read_text(path: Path, keep_places: bool = False) -> tuple[pd.DataFrame, str]:
-    """`keep_places` refuses a row of empty cells among the data, since skipping it would shift the rows below."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError("this is not UTF-8 text. Save it as 'CSV UTF-8', or as Parquet.") from None
-    if "\0" in text:
-        raise ValueError("this is not UTF-8 text (it holds NUL bytes). Save it as 'CSV UTF-8', or as Parquet.")
-    if text.lower().startswith("sep="):
-        text = text[text.find("\n") :]
-    delimiter, width = _layout(text)
-    everything = _records(text, delimiter, strict=True)
-    records = {line: row for line, row in everything.items() if not _only_delimiters(row)}
-    if not records:
-        raise ValueError("the file is empty.")
-    header, rows = _split_header(records, width)
-    if not rows:
-        raise ValueError("there are no rows below the header.")
-    if keep_places:
-        first_line, last_line = min(rows), max(rows)
-        header_line = max(line for line, row in records.items() if line < first_line and "".join(row).strip())
-        if gaps := [line for line in everything.keys() - records.keys() if header_line < line < last_line]:
-            raise ValueError(
-                f"line {min(gaps)} has only empty cells. Remove it if it is a spacer, or write NA in a cell if it is "
-                "a row whose values are all missing."
+def format_suffix(path: Path) -> str:
+    """The suffix in lower case; of a compressed file, the one before."""
+    return (path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path).suffix.lower()
+
+
+def _open_text(path: Path, encoding: str) -> IO[str]:
+    opener = DECOMPRESSORS.get(path.suffix.lower(), lambda plain: plain.open("rb"))
+    return io.TextIOWrapper(opener(path), encoding, newline="")
+
+
+def _numbered(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
+
+
+def _read_parquet(path: Path, request: Request) -> pd.DataFrame:
+    if path.is_file():
+        size = parquet.read_metadata(path)
+        request.check_size(size.num_rows, size.num_columns)
+    table = pd.read_parquet(path)
+    # An index with a name is a column of the user's.
+    named = [name for name in table.index.names if name is not None and name not in table]
+    return _numbered((table.reset_index(named) if named else table).rename(columns=str))
+
+
+def _read_excel(path: Path, request: Request) -> pd.DataFrame:
+    """The first sheet that holds most of the expected names."""
+    with pd.ExcelFile(path) as book:
+
+        def rows(sheet: Any, most: float) -> list[list[Any]]:
+            limit = None if most == float("inf") else int(most)
+            return (
+                book.parse(sheet, header=None, dtype=object, na_filter=False, nrows=limit)
+                .fillna("")
+                .to_numpy()
+                .tolist()
             )
-    frame = pd.DataFrame(list(rows.values()), pd.Index(rows, name="line"), header, dtype=object)
-    # Unnamed columns are a saved index, or a spreadsheet's empty margin.
-    margins = [
-        not name and (place == 0 or not "".join(frame.iloc[:, place]).strip()) for place, name in enumerate(header)
-    ]
-    frame.columns = [name or f"column {place + 1}" for place, name in enumerate(header)]
-    frame = frame.loc[:, [not margin for margin in margins]]
-    if frame.columns.has_duplicates:
-        raise ValueError(
-            f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}. Is the first row a header?"
-        )
-    return frame.apply(parsing.clean), delimiter
+
+        heads = {sheet: rows(sheet, HEAD_ROWS) for sheet in book.sheet_names}
+        sheet = max(heads, key=lambda name: max((names_found(row, request) for row in heads[name]), default=-1))
+        width = max(1, *map(len, heads[sheet] or [[]]))
+        request.check_size(0, width)
+        most = min(request.max_rows, request.max_cells / width) + HEAD_ROWS + 1
+        table = find_table(enumerate(rows(sheet, most), 1), request, object)
+    return table.mask(table.eq("")).apply(lambda column: column if column.isna().all() else column.infer_objects())
 
 
-def _typed(
-    column: pd.Series, decimal: str | None, date_format: str | None, numeric: bool
-) -> tuple[pd.Series, str | None]:
-    if dates := parsing.to_dates(column, date_format):
-        return dates
-    numbers = parsing.to_numbers(column, decimal, required=numeric)
-    if date_format and numbers is not None and numbers.notna().any():
-        raise parsing.AmbiguousColumnError(
-            column, column[numbers.notna()].iloc[0], "is a number, but the column holds dates. Write it as 2024-02-01."
-        )
-    if (
-        numbers is None
-        and 2 * column.map(lambda value: parsing.number(value, "."), na_action="ignore").count() > column.count()
-    ):
-        log.warning("Column %r mixes numbers and text, so it is read as categories.", column.name)
-    return (column.astype("category") if numbers is None else numbers), None
+def _read_arff(file: IO[str], request: Request) -> pd.DataFrame:
+    # liac-arff has no date attributes; as text, the schema reads them.
+    date = re.compile(r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b.*""", re.IGNORECASE)
+    content = arff.load(
+        (date.sub(r"\1string", line.removeprefix("\ufeff")) for line in file), return_type=arff.DENSE_GEN
+    )
+    names, rows = [name for name, _ in content["attributes"]], []
+    for row in content["data"]:
+        rows.append(row)
+        request.check_size(len(rows), len(names))
+    dtypes = {
+        name: pd.CategoricalDtype(kind) if isinstance(kind, list) else object if kind == "STRING" else float
+        for name, kind in content["attributes"]
+    }
+    return _numbered(pd.DataFrame(rows, columns=names, dtype=object).astype(dtypes))
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    if not path.is_file():
-        raise FileNotFoundError(f"No such file: {path}")
+def naming(path: Path) -> Iterator[None]:
+    """Puts the file's name before what is wrong with it."""
     try:
         yield
-    except (ValueError, pyarrow.ArrowException) as error:
+    except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def read_text_table(path: Path) -> pd.DataFrame:
-    """A CSV with every cell left as text."""
-    with _naming(path):
-        return _read_text(path)[0]
+def _read(path: Path, request: Request) -> tuple[pd.DataFrame, str | None]:
+    suffix = format_suffix(path)
+    if suffix in PARQUET:
+        return _read_parquet(path, request), None
+    if suffix in EXCEL:
+        return _read_excel(path, request), None
+    with _open_text(path, request.encoding) as file:
+        if suffix == ".arff":
+            return _read_arff(file, request), None
+        table, delimiter = read_delimited(file, request)
+    return table, "." if delimiter == "," else None
+
+
+def read_cells(path: Path, request: Request) -> Source:
+    """A file's table, by its suffix. Any suffix but Parquet's, Excel's and ARFF's is CSV."""
+    if not path.exists() or (path.is_dir() and format_suffix(path) not in PARQUET):
+        raise FileNotFoundError(f"No such file: {path}")
+    try:
+        codecs.lookup(request.encoding)
+    except LookupError:
+        raise ValueError(f"There is no encoding {request.encoding!r}. Common ones are cp1252 and utf-16.") from None
+    with naming(path):
+        try:
+            table, usual_decimal = _read(path, request)
+        except UnicodeError:
+            raise ValueError(
+                f"this is not {request.encoding.upper()} text. Name its encoding (--encoding or suite.encoding), such "
+                "as cp1252 or utf-16. A file that is not CSV needs the suffix of its format."
+            ) from None
+        except ImportError as error:
+            raise ValueError(f"{error} Or save the file as .xlsx.") from None
+        except DAMAGED as error:
+            raise ValueError(f"this cannot be read as a {path.suffix or 'CSV'} file: {error}") from None
+        if table.empty:
+            raise ValueError("the table has no rows, or no columns.")
+        table.columns = request.renamed(list(table.columns))
+        if table.columns.has_duplicates:
+            twice = table.columns[table.columns.duplicated()][0]
+            raise ValueError(f"two columns are named {twice!r}. Is the first row a header?")
+    return (
+        Source(table, usual_decimal, {}) if table.index.name != "line" else _without_na(table, usual_decimal, request)
+    )
+
+
+def _without_na(table: pd.DataFrame, usual_decimal: str | None, request: Request) -> Source:
+    """In a CSV file or a sheet, NA is missing unless it is quoted or its column is named a category."""
+    columns, bare_na = dict(table.items()), {}
+    for name, column in columns.items():
+        if column.dtype.kind != "O":
+            continue
+        if name not in request.categories and (bare := column.isin(["NA", "NA ", "na", "na "])).any():
+            column, bare_na[name] = column.mask(bare), bare.idxmax()
+        columns[name] = column if column.dtype == object else column.str.replace(QUOTED_NA, "NA", regex=False)
+    return Source(pd.DataFrame(columns), usual_decimal, bare_na)
 
 
 def read_table(
-    path: Path, categorical: Collection[str] = (), decimal: str | None = None, like: pd.DataFrame | None = None
+    path: Path, types: ColumnTypes | None = None, decimal: str | None = None, encoding: str = "utf-8"
 ) -> pd.DataFrame:
-    """A table with typed columns. A CSV's rows are indexed by line number.
-
-    `like` is the training table: its categories stay categories here, and it settles how numbers and dates are written.
-    """
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"The decimal mark is '.' or ','; got {decimal!r}.")
-    with _naming(path):
-        if is_parquet(path):
-            frame = pd.read_parquet(path).rename(columns=str).reset_index(drop=True)
-            return frame.astype({name: "category" for name in categorical if name in frame})
-        frame, delimiter = _read_text(path, keep_places=like is not None)
-        as_text, known = set(categorical), {}
-        if like is not None:
-            as_text |= set(frame) - set(like.select_dtypes(exclude="category").dropna(axis=1, how="all"))
-            known = like.attrs
-        marks = {parsing.decimal_mark(frame[name]) for name in frame if name not in as_text} - {None}
-        usual = known.get("decimal") or ("." if delimiter == "," else None)
-        decimal = decimal or (marks.pop() if len(marks) == 1 else usual)
-        columns, date_formats = {}, {}
-        for name, column in frame.items():
-            if name in as_text:
-                columns[name] = column.astype("category")
-            else:
-                date_format = known.get("date_formats", {}).get(name)
-                columns[name], date_formats[name] = _typed(column, decimal, date_format, like is not None)
-    frame = pd.DataFrame(columns)
-    frame.attrs = {"decimal": decimal, "date_formats": date_formats}
-    return frame
+    """A file's table under a schema of its own, less the columns that the schema leaves out."""
+    categories = [name for name, column_type in (types or {}).items() if column_type == "category"]
+    source = read_cells(path, Request(list(types or ()), categories, encoding))
+    with naming(path):
+        return Schema.fit(source.cells, None, types, decimal, source.usual_decimal).read(source.cells)

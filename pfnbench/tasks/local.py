@@ -1,15 +1,19 @@
 """Suites on this machine: scikit-learn's tables, a folder with a manifest, or one file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from sklearn import datasets
 
-from pfnbench.tables.reading import read_table, read_text_table
-from pfnbench.tables.targets import read_labelled
-from pfnbench.tasks.task import Fold, Limits, Suite, Task, assigned_folds
+from pfnbench.tables.cells import table_notes
+from pfnbench.tables.reading import DECOMPRESSORS, naming, read_cells
+from pfnbench.tables.targets import Reading
+from pfnbench.tasks.folds import refuse_splits
+from pfnbench.tasks.from_files import Cutting, entry_tasks, table_tasks
+from pfnbench.tasks.manifest import compare_with_known, folds_file, known_checksums, read_manifest
+from pfnbench.tasks.task import Limits, Suite, Task
 
 BUNDLED = {
     "iris": ("classification", datasets.load_iris),
@@ -18,68 +22,89 @@ BUNDLED = {
     "digits": ("classification", datasets.load_digits),
     "diabetes": ("regression", datasets.load_diabetes),
 }
-MANIFEST_COLUMNS = ["name", "kind", "file", "target"]
 
 
-def _within(tasks: list[Task], limits: Limits) -> Suite:
-    return Suite([task for task in tasks if limits.admit(task.name, len(task.x), task.x.shape[1], task.classes)])
+def _admitted(tasks: list[Task], limits: Limits) -> list[Task]:
+    return [task for task in tasks if limits.admit(task.name, len(task.x), task.x.shape[1], task.classes)]
 
 
 def bundled(seed: int, splits: int, **limit_settings: Any) -> Suite:
-    limits = Limits(**limit_settings)
+    limits, notes = Limits(**limit_settings), list[str]()
     limits.check_names(list(BUNDLED))
     tables = ((name, kind, load(return_X_y=True, as_frame=True)) for name, (kind, load) in BUNDLED.items())
-    return _within([Task.from_table(name, kind, x, y, splits, seed) for name, kind, (x, y) in tables], limits)
+    with table_notes(notes.append):
+        tasks = [Task.from_table(name, kind, x, y, splits, seed) for name, kind, (x, y) in tables]
+    return Suite(_admitted(tasks, limits), notes)
 
 
-def read_manifest(path: str | Path) -> dict[str, dict[str, str]]:
-    file = Path(path).expanduser() / "manifest.csv"
-    manifest = read_text_table(file)
-    if set(MANIFEST_COLUMNS) - set(manifest) or manifest[MANIFEST_COLUMNS].isna().any(axis=None):
-        raise ValueError(f"Every row of {file} needs {', '.join(MANIFEST_COLUMNS)}.")
-    if manifest["name"].duplicated().any():
-        raise ValueError(f"{file} names {manifest['name'][manifest['name'].duplicated()].iloc[0]!r} twice.")
-    return {
-        row["name"]: row
-        | {"file": str(file.parent / row["file"]), "folds": str(file.parent / "folds" / Path(row["file"]).name)}
-        for row in manifest.to_dict("records")
-    }
+def _reading(
+    categorical: Sequence[str], types: Mapping[str, Any] | None, decimal: str | None, encoding: str
+) -> Reading:
+    named = dict.fromkeys(map(str, categorical), "category") | {str(name): kind for name, kind in (types or {}).items()}
+    return Reading(named, decimal, encoding)
 
 
-def own_folds(row: dict[str, str], rows: int) -> list[Fold] | None:
-    """The folds that a folder keeps for one of its tables, if it does."""
-    path = Path(row["folds"])
-    if not path.exists():
-        return None
-    assignment = pd.DataFrame(read_table(path)).to_numpy(float)
-    if len(assignment) != rows:
-        raise ValueError(f"{path} has {len(assignment)} rows, but {row['name']} has {rows} with a target.")
-    return assigned_folds(assignment)
+def file(
+    seed: int,
+    splits: int,
+    path: str,
+    target: str | Sequence[str],
+    kind: str | None = None,
+    categorical: Sequence[str] = (),
+    types: Mapping[str, Any] | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    group: str | None = None,
+    time: str | None = None,
+    folds: str = "auto",
+) -> Suite:
+    """One table. docs/data.md describes the settings."""
+    source_path, notes = Path(str(path)).expanduser(), list[str]()
+    reading, cutting = _reading(categorical, types, decimal, encoding), Cutting(splits, seed, folds, group, time)
+    targets = list(dict.fromkeys(map(str, target))) if isinstance(target, list | tuple) else [str(target)]
+    if not targets:
+        raise ValueError("suite.target names no column.")
+    source = read_cells(source_path, reading.request(*targets, *cutting.columns))
+    name = (source_path.with_suffix("") if source_path.suffix.lower() in DECOMPRESSORS else source_path).stem
+    with naming(source_path), table_notes(notes.append):
+        return Suite(table_tasks(name, source, targets, kind, reading, cutting), notes)
 
 
 def folder(
     seed: int,
     splits: int,
     path: str,
+    pinned: str | None = None,
     categorical: Sequence[str] = (),
+    types: Mapping[str, Any] | None = None,
     decimal: str | None = None,
+    encoding: str = "utf-8",
+    group: str | None = None,
+    time: str | None = None,
+    folds: str = "auto",
     **limit_settings: Any,
 ) -> Suite:
-    manifest, limits = read_manifest(str(path)), Limits(**limit_settings)
-    limits.check_names(list(manifest))
-    tasks = []
-    for name, row in manifest.items():
-        if limits.only is None or name in limits.only:
-            table = read_labelled(Path(row["file"]), row["target"], row["kind"], categorical, decimal)
-            folds = own_folds(row, len(table.y))
-            tasks.append(Task.from_table(name, table.kind, table.x, table.y, splits, seed, folds))
-    return _within(tasks, limits)
-
-
-def file(
-    seed: int, splits: int, path: str, target: str, kind: str | None, categorical: Sequence[str], decimal: str | None
-) -> Suite:
-    source = Path(str(path)).expanduser()
-    table = read_labelled(source, str(target), kind, categorical, decimal)
-    notes = [] if kind else [f"{target} was taken as {table.kind}; suite.kind changes that."]
-    return Suite([Task.from_table(source.stem, table.kind, table.x, table.y, splits, seed)], notes)
+    """The tables of a manifest; with `pinned`, those of a list in conf/suite/tables.csv. See docs/data.md."""
+    root, limits = Path(str(path)).expanduser(), Limits(**limit_settings)
+    reading, cutting = _reading(categorical, types, decimal, encoding), Cutting(splits, seed, folds, group, time)
+    manifest = read_manifest(root)
+    listed = list(known_checksums(pinned) if pinned else manifest)
+    if not listed:
+        raise ValueError(f"suite.pinned is dev, dev_long, tabarena or tabpfn_paper; got {pinned!r}.")
+    limits.check_names(listed)
+    wanted = [name for name in listed if limits.only is None or name in limits.only]
+    entries = [entry for name, entry in manifest.items() if name in wanted]
+    if entries and cutting.automatic and all(folds_file(root, entry) for entry in entries):
+        refuse_splits(splits, "the folder keeps its own folds (suite.folds=seeded cuts new ones)")
+    tasks, notes, seen = list[Task](), list[str](), set[str]()
+    for entry in entries:
+        own_notes: list[str] = []
+        with table_notes(own_notes.append):
+            read, columns = entry_tasks(root, entry, reading, cutting)
+        admitted = _admitted(read, replace(limits, only=None))
+        seen.update(columns)
+        tasks += admitted
+        notes += [note if note.startswith(entry.name) else f"{entry.name}: {note}" for note in own_notes if admitted]
+    if unused := [name for name in reading.types if name not in seen]:
+        raise ValueError(f"No table in {root} has a column {unused[0]!r}.")
+    return Suite(tasks, notes + (compare_with_known(pinned, wanted, manifest, tasks, root) if pinned else []))

@@ -11,6 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from pfnbench.priors.base import derive_seed
+from pfnbench.tasks.folds import refuse_splits
 from pfnbench.tasks.task import Suite, Task
 
 HEAVY_LEVELS = (0.5, 2.8)
@@ -104,4 +105,5 @@ def suite(
     test_rows: int,
     buses: Sequence[int] | None,
 ) -> Suite:
+    refuse_splits(splits, "each scenario is one fold")
     return Suite([scenarios(load_range, size, test_rows, seed, buses) for load_range in ranges for size in rows])

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pfnbench.priors import Batch, Prior, generator_for
+from pfnbench.tasks.folds import refuse_splits
 from pfnbench.tasks.task import Suite, Task
 
 
@@ -23,6 +24,11 @@ def task_from_batch(name: str, batch: Batch, table: int) -> Task:
 
 def from_prior(seed: int, splits: int, prior: Prior, datasets: int, stream: str = "test") -> Suite:
     """`stream="validation"` gives the tables that training validates on."""
+    if stream not in ("test", "validation") or datasets < 1:
+        raise ValueError(
+            f"suite.stream is test or validation, and suite.datasets at least 1; got {stream}, {datasets}."
+        )
+    refuse_splits(splits, "each draw is one fold")
     tasks: list[Task] = []
     index = 0
     while len(tasks) < datasets:

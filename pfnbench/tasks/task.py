@@ -1,43 +1,55 @@
 """A table with its folds, and a suite of them."""
 
 import hashlib
-import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold, StratifiedKFold
 
-Fold = tuple[np.ndarray, np.ndarray]
-
-
-def seeded_folds(y: np.ndarray, kind: str, splits: int, seed: int) -> list[Fold]:
-    """Shuffled, and stratified where the classes are large enough."""
-    if len(y) < splits:
-        raise ValueError(f"{len(y)} rows are too few for {splits} folds.")
-    stratified = kind == "classification" and np.unique(y, return_counts=True)[1].max() >= splits
-    with warnings.catch_warnings(action="ignore"):
-        return list((StratifiedKFold if stratified else KFold)(splits, shuffle=True, random_state=seed).split(y, y))
+from pfnbench.tables.cells import warn
+from pfnbench.tables.schema import settled_types
+from pfnbench.tasks.folds import Fold, Splitter
 
 
-def assigned_folds(assignment: np.ndarray) -> list[Fold]:
-    """Folds from [rows, repeats], which holds the fold that tests each row, repeat by repeat.
-
-    A row marked -1 is only ever trained on, and one marked NaN is not used in that repeat.
-    """
-    return [
-        (np.flatnonzero((repeat != fold) & ~np.isnan(repeat)), np.flatnonzero(repeat == fold))
-        for repeat in assignment.T
-        for fold in np.unique(repeat[repeat >= 0])
-    ]
+def _scorable_folds(name: str, kind: str, y: np.ndarray, splitter: Splitter, splits: int, seed: int) -> list[Fold]:
+    folds = splitter.scorable_folds(y, kind, splits, seed)
+    if len(folds) < splits:
+        causes = [f"it has {len(y)} rows"]
+        for unit, values in (("groups", splitter.groups), ("distinct times", splitter.times)):
+            causes += [] if values is None else [f"{len(np.unique(values))} {unit}"]
+        if kind == "classification":
+            causes.append(f"only {len(y) - np.bincount(y).max()} rows outside its commonest class")
+        need = f"both sides of a fold need two {'classes' if kind == 'classification' else 'rows'}"
+        if not folds:
+            raise ValueError(f"{name} cannot be cut into folds that can be scored: {', '.join(causes)}, and {need}.")
+        warn(f"{name} has {len(folds)} folds, not {splits}: {', '.join(causes)}, and {need}.")
+    return folds
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`y` holds class indices, or floats with one column an output. `posterior` is each row's exact mean and standard
-    deviation given the training rows, where that is known. `published_folds` names the benchmark whose official folds
-    these are, if any."""
+    """A table to predict, with its folds.
+
+    Attributes:
+        name: Unique within its suite.
+        kind: classification or regression.
+        x: [rows, features]. Columns of numbers and of the category dtype are taken as they are.
+        y: [rows] class indices or floats, or [rows, outputs] floats.
+        folds: Each fold's training rows and test rows.
+        posterior: Each row's exact mean and standard deviation given the training rows, where that is known.
+        published_folds: The benchmark whose official folds these are, if any.
+        class_names: The label of each class index.
+        source_rows: Each row's place in the user's file, from 0, where some rows were left out.
+        text_columns: The columns of `x` that hold free text.
+        splitter: What the folds keep apart, which tuning must keep apart too.
+
+    Example:
+        >>> x = pd.DataFrame({"area": range(20)})
+        >>> len(Task.from_table("houses", "regression", x, 2 * x["area"], splits=5, seed=0).folds)
+        5
+    """
 
     name: str
     kind: str
@@ -46,6 +58,10 @@ class Task:
     folds: list[Fold]
     posterior: tuple[np.ndarray, np.ndarray] | None = None
     published_folds: str = ""
+    class_names: list[str] | None = None
+    source_rows: np.ndarray | None = None
+    text_columns: tuple[Hashable, ...] = ()
+    splitter: Splitter = field(default_factory=Splitter)
 
     @classmethod
     def from_table(
@@ -53,19 +69,38 @@ class Task:
         name: str,
         kind: str,
         x: pd.DataFrame,
-        target: pd.Series,
+        target: pd.Series | pd.DataFrame,
         splits: int,
         seed: int,
         folds: list[Fold] | None = None,
+        splitter: Splitter | None = None,
     ) -> "Task":
-        y = pd.factorize(target.astype(str), sort=True)[0] if kind == "classification" else target.to_numpy(float)
+        """Without `folds`, the `splitter` cuts up to `splits` that can be scored; by default it shuffles the rows."""
+        y, labels = (
+            pd.factorize(target.astype(str), sort=True) if kind == "classification" else (target.to_numpy(float), None)
+        )
         if len(np.unique(y)) < 2:
             raise ValueError(f"The target of {name} has one value, so there is nothing to score.")
-        return cls(name, kind, x.reset_index(drop=True), y, folds or seeded_folds(y, kind, splits, seed))
+        splitter = splitter or Splitter()
+        folds = folds or _scorable_folds(name, kind, y, splitter, splits, seed)
+        names = None if labels is None else list(labels)
+        return cls(name, kind, x.reset_index(drop=True), y, folds, class_names=names, splitter=splitter)
 
     @property
     def classes(self) -> int:
         return int(self.y.max()) + 1 if self.kind == "classification" else 0
+
+    @property
+    def column_types(self) -> dict[Hashable, str]:
+        """For a method's encoder, so that every method and fold takes the columns for the same."""
+        return settled_types(self.x, self.text_columns)
+
+    def inner_folds(self, rows: np.ndarray, splits: int, seed: int) -> list[Fold]:
+        """Folds of some training rows, for tuning, as rows of the whole table."""
+        folds = self.splitter.among(rows).folds(self.y[rows], self.kind, splits, seed)
+        if not folds:
+            raise ValueError(f"The training rows of {self.name} are too few to tune on.")
+        return [(rows[fitted], rows[held]) for fitted, held in folds]
 
     @cached_property
     def traits(self) -> dict[str, int | bool | str]:

@@ -6,6 +6,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import SHARED, houses, run
@@ -93,17 +94,24 @@ class Handler(BaseHTTPRequestHandler):
             if path in server.pages
             else (412, xml("error", tags(code=151, message="Unknown task")))
         )
-        if server.outage == "slow":
-            time.sleep(8)
+        if path in server.errors:
+            status, body = 412, xml("error", tags(code=server.errors[path], message="Refused"))
+        if server.outage == "slow" or body is None:
+            time.sleep(20)
             return
         if server.outage:
             status, body = (
                 server.outage,
                 xml("error", tags(code=107, message="Database busy")) if server.outage == 412 else "Timeout",
             )
+        body = body if isinstance(body, bytes) else body.encode()
         self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", '"0"')
         self.end_headers()
-        self.wfile.write(body.encode())
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    do_HEAD = do_GET
 
     def log_message(self, *_):
         pass
@@ -113,6 +121,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(here):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.base, server.requests, server.outage = f"http://127.0.0.1:{server.server_port}", [], None
+    server.errors = {}
     server.pages = responses(server.base, 1, "../labels", True) | responses(server.base, 2, "amounts", False)
     server.pages |= responses(server.base, 3, "huge", True, claimed_rows=50_000)
     listed = tags(data=tags(data_id=1) + tags(data_id=2), tasks="".join(tags(task_id=task) for task in (1, 2, 3)))
@@ -148,10 +157,37 @@ def test_a_suite_is_filtered_before_download_and_then_needs_no_network(server):
     server.outage, server.requests = 504, []
     assert [task.digest for task in load(server, "suite.suites=[9]").tasks] == [labels.digest, amounts.digest]
     assert not server.requests
-    partial = load(server, "suite.tasks=[7,8,2]")
+    partial = load(server, "suite.tasks=[7,8,10,11,2]", "suite.attempts=1")
     assert [task.name for task in partial.tasks] == ["amounts"]
-    assert "Not fetched: tasks 7, 8" in partial.notes[0]
-    assert len(server.requests) == 2
+    assert "Not fetched: tasks 7, 8, 10, 11" in partial.notes[0]
+    assert len(server.requests) == 3
+
+
+def test_faults_of_single_tasks_are_no_outage(server):
+    for task in (4, 5, 6, 7, 8):
+        server.pages |= responses(server.base, task, f"table {task}", True)
+    server.errors = {"/api/v1/xml/data/4": 111, "/api/v1/xml/data/5": 112, "/api/v1/xml/task/8": 107}
+    server.pages["/table/6"] += "\n"
+    server.pages["/api/v1/xml/task/7"] = server.pages["/api/v1/xml/task/7"].replace(">y<", ">absent<")
+    suite = load(server, "suite.tasks=[4,5,6,7,8,2]", "suite.attempts=1")
+    assert [task.name for task in suite.tasks] == ["amounts"]
+    causes = ["4: code 111", "5: OpenMLPrivateDatasetError", "6: OpenMLHashException", "7: its table has no column"]
+    for note, cause in zip(suite.notes, [*causes, "Not fetched: tasks 8. OpenML did not serve 8"], strict=True):
+        assert cause in note
+
+
+@pytest.mark.parametrize("stalls", [False, True])
+def test_parquet_keeps_its_nominal_columns_and_gives_way_to_arff(server, stalls):
+    rows = np.arange(20)
+    table = pd.DataFrame({"row": rows, "size": -rows / 2, "zone": rows % 2 + 1, "leak": 0, "y": rows * 3.0})
+    link = tags(parquet_url=f"{server.base}/bucket/2.pq")
+    server.pages["/api/v1/xml/data/2"] = server.pages["/api/v1/xml/data/2"].replace(
+        "<oml:status>", link + "<oml:status>"
+    )
+    server.pages |= {"/bucket": "<LocationConstraint/>", "/bucket/2.pq": None if stalls else table.to_parquet()}
+    (task,) = load(server, "suite.tasks=[2]", f"suite.timeout_s={8 if stalls else 60}").tasks
+    assert task.x["size"][2] == (1 if stalls else -1)
+    assert (task.x["zone"].dtype.name, task.x["zone"].cat.ordered) == ("category", False)
 
 
 @pytest.mark.parametrize("outage", [412, 504, "slow"])
@@ -176,6 +212,7 @@ def test_recorded_responses(server):
     (anneal,) = load(server, "suite.tasks=[1882]").tasks
     assert (anneal.name, anneal.x.shape, anneal.classes, len(anneal.folds)) == ("anneal", (898, 38), 5, 10)
     assert anneal.x.select_dtypes("category").shape[1] == 32
+    assert len(load(server, "suite.tasks=[1882]", "suite.repeats=3").tasks[0].folds) == 30
 
 
 def test_a_mirror_is_named_in_the_report_with_what_it_lacks(here):
@@ -184,8 +221,8 @@ def test_a_mirror_is_named_in_the_report_with_what_it_lacks(here):
     (here / "manifest.csv").write_text("name,kind,file,target\nboston,regression,t.parquet,y\n")
     run("evaluate suite=amlb suite.mirror=. suite.only=[boston,quake] methods=[mean] folds=1 logger=csv out=a")
     page = (here / "a/report.html").read_text()
-    assert "not the published ones for boston" in page
-    assert "Missing from the mirror: quake." in page
+    assert "may not be the published ones for boston" in page
+    assert "Missing from the folder: quake." in page
 
 
 def test_limits_apply_to_a_mirrors_own_copies(here):

@@ -55,3 +55,14 @@ def test_a_mirrors_first_fold_is_the_published_split(suite, mirror, folds, count
             list(np.flatnonzero(tested)),
         ]
         assert task.traits["published_folds"] == suite
+
+
+@needs_data
+def test_a_mirror_in_another_row_order_is_not_taken_for_the_published_split(here):
+    pd.read_parquet(DATA / "tabarena/diabetes.parquet")[::-1].to_parquet("t.parquet")
+    (here / "manifest.csv").write_text(
+        "name,kind,file,target\ndiabetes,classification,t.parquet,TestedPositiveForDiabetes"
+    )
+    suite = build(compose_config("evaluate", ["suite=tabarena", "suite.mirror=."])["suite"], seed=0, splits=10)
+    assert suite.tasks[0].published_folds == ""
+    assert "differ from the copies behind the project's results: diabetes" in " ".join(suite.notes)
