@@ -1,12 +1,7 @@
+# Later files win, so a chosen optimizer wins over a model's own recipe. `pfnbench train --help` lists the settings.
 defaults:
-  - common
-  - optimizer: adamw
-  - trainer: default
   - logger: wandb
   - prior: gp
   - model: transformer
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
-  - _self_
-out: runs/train  # the command adds a digest of its overrides, so that repeating it carries on
-init: null       # start from the weights of a shipped model or a run
+  - optimizer: null
+  - trainer: null

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from pfnbench.priors import generator_for
 from pfnbench.report.figures import COLOURS, canvas
-from pfnbench.runs.config import build, compose_config
+from pfnbench.runs.config import configure
+from pfnbench.runs.parts import build
+from pfnbench.training.settings import TrainSettings
 
 FUNCTIONS = ("gp", "gp_hyper", "gp_smooth", "compositional", "bnn", "jumps", "mixture")
 
 
 def prior_named(name):
-    return build(compose_config("train", [f"prior={name}"])["prior"])
+    return build(configure(TrainSettings, {"prior": name}).prior)
 
 
 figure, panels = canvas(12, 7.5, 3, 4)

@@ -1,4 +1,5 @@
 question: What is each part of the kernel PFN worth, beside the untrained network and a marginal-likelihood GP?
+code: pfnbench.studies.ablation
 small:
   removed: [steps, steering, whitening, warp, propagation, reweighting]
   short_run: {prior: scm, model: kernel, trainer.clock: cpu, trainer.max_minutes: 5,
@@ -7,6 +8,7 @@ small:
   cases: {suite: stress, folds: 3}
   parts: [synthetic, tables]
   synthetic: {suite: prior, suite.datasets: 80}
+  pinned: dev  # the list of tables that data= must hold; null takes any folder
   tables: {suite: folder, folds: 2}
 smoke:
   removed: [warp]

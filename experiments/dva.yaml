@@ -1,4 +1,5 @@
 question: Which of the decoupled-value attention slides' claims hold, with the same compute for every variant?
+code: pfnbench.studies.dva
 small:  # about 5 core-hours
   parts: [variants, convergence, residual, priors]
   backbones: [transformer, cnn, rnn, lstm]

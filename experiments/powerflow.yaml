@@ -1,4 +1,5 @@
 question: Can a PFN trained on synthetic functions alone replace 32 per-bus GPs on the IEEE 33-bus feeder?
+code: pfnbench.studies.powerflow
 small:  # about one core-hour
   training: {prior: gp_smooth, trainer.clock: cpu, trainer.max_minutes: 2, trainer.validation_batches: 16,
              model.layers: 1, model.heads: 1, model.width: 128, model.head_width: 16, model.buckets: 16}
@@ -23,7 +24,7 @@ smoke:
   boosters: [lightgbm]
   scenarios: {suite.ranges: [30], suite.rows: [20], suite.test_rows: 10, suite.buses: [18, 33]}
   choice: {suite.ranges: [30], suite.rows: [20], suite.test_rows: 10}
-  with_boosters: {suite.ranges: [30], suite.rows: [20], candidates: 1}
+  with_boosters: {suite.ranges: [30], suite.rows: [20], budgets: [0], candidates: 1}
   timing: {suite.rows: [20]}
   timing_repeats: 1
 paper:

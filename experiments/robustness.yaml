@@ -1,4 +1,5 @@
 question: How much does each method lose to uninformative features, outliers, and dropped rows or features?
+code: pfnbench.studies.robustness
 small:
   methods: [kernel, tabpfn_small, catboost, mlp, linear]
   variants: [[transformer, va], [transformer, dva]]

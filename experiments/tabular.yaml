@@ -1,4 +1,5 @@
 question: How do the tabular PFNs compare with default and tuned baselines on the TabPFN paper's tables?
+code: pfnbench.studies.tabular
 small:
   parts: [published, default, tuned, agreement]
   pfns: [kernel, tabpfn_small]
@@ -10,7 +11,7 @@ small:
 smoke:
   baselines: [linear]
   tables: {suite: bundled, suite.only: [iris, diabetes], folds: 1}
-  tuning: {candidates: 2}
+  tuning: {budgets: [0], candidates: 2}
   published_folds: 1
 paper:
   pfns: [kernel, tabpfn_small, tabpfn_official]

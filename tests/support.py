@@ -1,8 +1,10 @@
 """What several test files share. Methods live here so that worker processes can import them."""
 
+import json
 import os
 import shlex
 import signal
+import struct
 import sys
 import time
 from dataclasses import dataclass
@@ -15,6 +17,9 @@ from sklearn.dummy import DummyRegressor
 
 from pfnbench.baselines import Method
 from pfnbench.cli import main
+from pfnbench.cli.help import CONFIGURED
+from pfnbench.cli.overrides import jobs_of
+from pfnbench.runs.config import configure
 from pfnbench.tasks import Task
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +30,41 @@ TINY_RUN = "logger=csv prior.rows=12 prior.queries=6 prior.tables=2 model.width=
 
 def run(command):
     main(shlex.split(command))
+
+
+def settings_of(command):
+    """The settings that a command line of train, evaluate or reproduce gives."""
+    name, *overrides = shlex.split(command)
+    return configure(CONFIGURED[name].settings, jobs_of(overrides)[0])
+
+
+def wandb_records(folder):
+    """What each offline run would send, by its folder's name."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    runs = {}
+    for path in sorted(Path(folder).glob("wandb/offline-run-*/*.wandb")):
+        runs[path.parent.name] = [Record.FromString(payload) for payload in _log_payloads(path.read_bytes())]
+    return runs
+
+
+def _log_payloads(content):
+    """LevelDB's log format, after a header of 7 bytes: blocks of 32 KiB, in which each fragment has a header too."""
+    place, payload = 7, b""
+    while place < len(content):
+        if (room := 32768 - place % 32768) < 7:
+            place += room
+            continue
+        length, kind = struct.unpack_from("<HB", content, place + 4)
+        payload += content[place + 7 : place + 7 + length]
+        place += 7 + length
+        if kind in (1, 4):  # whole, or the last fragment
+            yield payload
+            payload = b""
+
+
+def wandb_values(items):
+    return {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in items}
 
 
 def refusal(command):

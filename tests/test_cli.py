@@ -18,6 +18,35 @@ pytestmark = pytest.mark.usefixtures("here")
         ("train trainer.max_steps=lots", "trainer.max_steps"),
         ("train trainer.threads=0.5", "trainer.threads"),
         ("train trainer.accelerator=abacus", "abacus"),
+        ("train +trainer.precison=bf16-mixed", "no setting 'trainer.precison'"),
+        ("train +prior.width=3", "no setting 'prior.width'"),
+        ("train prior.scaling=contxt", "prior.scaling must be 'fixed' or 'context'"),
+        ("train model.width=wide", "model.width must be a valid integer"),
+        ("train model.solver_steps=8", "no setting 'model.solver_steps'"),
+        ("train optimizer.decay=step", "cosine or linear"),
+        ("train trainer=3", "trainer"),
+        ("train seed=0,1", "Add -m"),
+        ("train logger=csv logger.project=mine", "settings of logger=wandb"),
+        ("train -m hydra.run.dir=a", "no setting 'hydra.run.dir'"),
+        ("evaluate +metric=crps", "Did you mean metrics?"),
+        ("evaluate +metrics=[crsp]", "crsp"),
+        ("evaluate methods=[gp] +options.gp.kernel=rfb", "options.gp.kernel must be 'matern52' or 'rbf'"),
+        ("evaluate methods=[gp] options.gp.kernal=rbf", "Did you mean kernel?"),
+        ("evaluate methods=[kernel] options.kernel.width=3", "a trained model"),
+        ("evaluate suite.max_rows=lots", "suite.max_rows must be"),
+        ("evaluate suite.max_row=5", "no setting 'suite.max_row'"),
+        ("evaluate budgets=[30] candidates=2", "not both"),
+        ("evaluate folds=11", "Raise splits"),
+        ("evaluate device=gpu", "device is cpu"),
+        ("evaluate perturb.outlier=[10]", "Did you mean outliers?"),
+        ("evaluate perturb.where=test", "need a perturbation"),
+        ("evaluate perturb.outlier_share=0.1", "needs a level"),
+        ("evaluate perturb.outliers=[10] perturb.outlier_share=5", "less than or equal to 1"),
+        ("evaluate perturb.drop_rows=[0.5] perturb.where=test", "takes perturb.where=train"),
+        ("evaluate suite.only=[iris] perturb.target_outliers=[10]", "does not apply"),
+        ("reproduce dva set.parts=[varients]", "no part 'varients'"),
+        ("reproduce dva +set.seads=[1]", "no setting 'seads'"),
+        ("reproduce powerflow scale=smoke 'train=[trainer.max_step=1]'", "no setting 'trainer.max_step'"),
         ("train nonsense", "NAME=VALUE"),
         ("train plugins=[absent]", "could not be imported"),
         ("evaluate methods=[catbost]", "Did you mean catboost?"),
@@ -29,7 +58,7 @@ pytestmark = pytest.mark.usefixtures("here")
         ("evaluate logger.mode=onlin", "offline or online"),
         ("evaluate perturb.missing=[50]", "a share"),
         ("evaluate suite.only=[irs]", "no table 'irs'"),
-        ("report nowhere", "No scores at"),
+        ("report nowhere", "No scores"),
         ("reproduce dvb", "Unknown study"),
         ("reproduce dva scale=huge", "Unknown scale"),
         ("reproduce dev", "data=FOLDER"),
@@ -58,7 +87,7 @@ def test_everyday_paths_and_column_names(here):
     assert (here / "2024/report.html").exists()
 
 
-@pytest.mark.parametrize("command", ["", "train", "evaluate", "reproduce", "report", "predict"])
+@pytest.mark.parametrize("command", ["", "train", "evaluate", "reproduce", "report", "predict", "data"])
 def test_help_imports_nothing_heavy(command):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "pfnbench", *command.split(), "--help"],

@@ -1,1 +1,1 @@
-_target_: pfnbench.baselines.gp.TruePosterior
+_target_: pfnbench.baselines.normal.TruePosterior

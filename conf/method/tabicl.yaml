@@ -1,3 +1,3 @@
-_target_: pfnbench.baselines.external.External
-classifier: tabicl.TabICLClassifier
-preprocessing: native
+_target_: pfnbench.baselines.pretrained.TabICL
+device: ${device}
+params: {}  # for the library's estimator

@@ -1,6 +1,3 @@
-_target_: pfnbench.baselines.external.External
-classifier: tabpfn.TabPFNClassifier
-regressor: tabpfn.TabPFNRegressor
-preprocessing: native
-params:
-  ignore_pretraining_limits: true
+_target_: pfnbench.baselines.pretrained.OfficialTabPFN
+device: ${device}
+params: {}  # for the library's estimator

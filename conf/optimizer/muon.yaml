@@ -1,4 +1,1 @@
-defaults:
-  - adamw
-  - _self_
 name: muon

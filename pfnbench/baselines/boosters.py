@@ -32,9 +32,16 @@ class Booster(BaseEstimator):
     """`set_params` passes anything on to the library."""
 
     def __init__(
-        self, library: "BoosterMethod", classify: bool, seed: int, threads: int, options: dict | None = None
+        self,
+        library: "BoosterMethod",
+        classify: bool,
+        seed: int,
+        threads: int,
+        column_types: dict | None = None,
+        options: dict | None = None,
     ) -> None:
-        self.library, self.classify, self.seed, self.threads, self.options = library, classify, seed, threads, options
+        self.library, self.classify, self.seed, self.threads = library, classify, seed, threads
+        self.column_types, self.options = column_types, options
 
     def set_params(self, **params: Any) -> "Booster":
         self.options = (self.options or {}) | params
@@ -44,7 +51,7 @@ class Booster(BaseEstimator):
         """With `stop_early`, `validation` decides the number of trees, and `learned_params_` records it."""
         options = dict(self.options or {})
         stop_early = options.pop("stop_early", False)
-        self.encoder_ = NativeCategories().fit(X)
+        self.encoder_ = NativeCategories(self.column_types).fit(X, y)
         if self.classify:
             self.classes_ = np.unique(y)
         else:
@@ -54,8 +61,8 @@ class Booster(BaseEstimator):
             known = np.isin(validation[1], self.classes_) if self.classify else np.ones(len(validation[1]), bool)
             held_out = (self.encoder_.transform(validation[0][known]), self._encode(validation[1][known]))
         self.model_ = self.library.model(self.classify, self.seed, self.threads).set_params(**options)
-        trees = self.library.train(self.model_, self.encoder_.transform(X), self._encode(y), held_out)
-        self.learned_params_ = {"n_estimators": trees} if held_out else {}
+        self.library.train(self.model_, self.encoder_.transform(X), self._encode(y), held_out)
+        self.learned_params_ = self.library.learned(self.model_) if held_out else {}
         return self
 
     def _encode(self, y: np.ndarray) -> np.ndarray:
@@ -72,15 +79,24 @@ class Booster(BaseEstimator):
 
 class BoosterMethod(Tunable):
     def build(self, task: Task, seed: int, threads: int) -> Booster:
-        self.model(bool(task.classes), seed, threads)  # imports the library now, outside any timing
-        return Booster(self, bool(task.classes), seed, threads)
+        try:
+            self.model(bool(task.classes), seed, threads)  # imports the library now, outside any timing
+        except (OSError, ValueError) as error:
+            if "libomp" in str(error):
+                raise OSError("it needs OpenMP, which on macOS comes from `brew install libomp`") from error
+            raise
+        return Booster(self, bool(task.classes), seed, threads, task.column_types)
 
     @abstractmethod
     def model(self, classify: bool, seed: int, threads: int) -> Any: ...
 
     @abstractmethod
-    def train(self, model: Any, x: Any, y: np.ndarray, held_out: Any) -> int:
-        """Fits the model, and returns the best number of trees if there are held-out rows."""
+    def train(self, model: Any, x: Any, y: np.ndarray, held_out: Any) -> None:
+        """Stops early if there are held-out rows."""
+
+    @abstractmethod
+    def learned(self, model: Any) -> dict[str, int]:
+        """The parameters under which a fit without held-out rows gives the model that stopped early."""
 
 
 class XGBoost(BoosterMethod):
@@ -89,11 +105,13 @@ class XGBoost(BoosterMethod):
 
         return (XGBClassifier if classify else XGBRegressor)(enable_categorical=True, random_state=seed, n_jobs=threads)
 
-    def train(self, model: Any, x: Any, y: np.ndarray, held_out: Any) -> int:
+    def train(self, model: Any, x: Any, y: np.ndarray, held_out: Any) -> None:
         model.set_params(early_stopping_rounds=held_out and PATIENCE).fit(
             x, y, eval_set=held_out and [held_out], verbose=False
         )
-        return model.best_iteration + 1 if held_out else 0
+
+    def learned(self, model: Any) -> dict[str, int]:
+        return {"n_estimators": model.best_iteration + 1}
 
     def space(self, kind: str) -> Space:
         samples = ("subsample", "colsample_bytree", "colsample_bylevel")
@@ -117,10 +135,15 @@ class CatBoost(BoosterMethod):
         model = CatBoostClassifier if classify else CatBoostRegressor
         return model(random_seed=seed, thread_count=threads, verbose=False, allow_writing_files=False)
 
-    def train(self, model: Any, x: Any, y: np.ndarray, held_out: Any) -> int:
+    def train(self, model: Any, x: Any, y: np.ndarray, held_out: Any) -> None:
         categories = list(x.select_dtypes("category"))
         model.fit(x, y, cat_features=categories, eval_set=held_out, early_stopping_rounds=held_out and PATIENCE)
-        return model.tree_count_
+
+    def learned(self, model: Any) -> dict[str, int]:
+        # Asked for under 200 trees, CatBoost would lower these two by itself.
+        used = model.get_all_params()
+        kept = {name: used[name] for name in ("max_ctr_complexity", "leaf_estimation_iterations") if name in used}
+        return {"n_estimators": model.tree_count_} | kept
 
     def space(self, kind: str) -> Space:
         if self.spaces == "narrow":
@@ -146,13 +169,16 @@ class LightGBM(BoosterMethod):
 
         return (LGBMClassifier if classify else LGBMRegressor)(random_state=seed, n_jobs=threads, verbose=-1)
 
-    def train(self, model: Any, x: Any, y: np.ndarray, held_out: Any) -> int:
+    def train(self, model: Any, x: Any, y: np.ndarray, held_out: Any) -> None:
         from lightgbm import early_stopping
 
-        model.fit(
-            x, y, eval_set=held_out and [held_out], callbacks=held_out and [early_stopping(PATIENCE, verbose=False)]
-        )
-        return model.best_iteration_
+        if held_out:
+            model.fit(x, y, eval_X=held_out[0], eval_y=held_out[1], callbacks=[early_stopping(PATIENCE, verbose=False)])
+        else:
+            model.fit(x, y)
+
+    def learned(self, model: Any) -> dict[str, int]:
+        return {"n_estimators": model.best_iteration_}
 
     def space(self, kind: str) -> Space:
         if self.spaces == "narrow":

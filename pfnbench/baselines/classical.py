@@ -26,7 +26,7 @@ def on_dense_numbers(task: Task, model: Any) -> Pipeline:
     """A regressor sees a standardised target."""
     if not task.classes:
         model = TransformedTargetRegressor(model, transformer=StandardScaler(), check_inverse=False)
-    return Pipeline([("prepare", dense_numbers()), ("model", model)])
+    return Pipeline([("prepare", dense_numbers(task.column_types)), ("model", model)])
 
 
 def in_pipeline(kind: str, space: Space) -> Space:

@@ -1,8 +1,8 @@
-"""Gaussian processes: one fitted by marginal likelihood, and the true posterior of a synthetic task."""
+"""A Gaussian process, fitted by marginal likelihood."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -102,15 +102,21 @@ class FittedGP(Method):
     """Hyperparameters come from at most `fit_rows` rows; the posterior uses them all. Outputs get a GP each, or with
     `shared` one kernel between them."""
 
-    kernel: str = "matern52"
+    kernel: Literal["matern52", "rbf"] = "matern52"
     shared: bool = False
     fit_rows: int = 1000
     tolerance: float = 1e-4
     spread: float = 0.7
     multi_output = True
 
+    def __post_init__(self) -> None:
+        if self.kernel not in ("matern52", "rbf"):
+            raise ValueError(f"The GP's kernel is matern52 or rbf; got {self.kernel!r}.")
+        if min(self.fit_rows, self.tolerance, self.spread) <= 0:
+            raise ValueError("The GP's fit_rows, tolerance and spread must be positive.")
+
     def build(self, task: Task, seed: int, threads: int) -> Any:
-        return (GPClassifier if task.classes else GPRegressor)(self, seed)
+        return (GPClassifier if task.classes else GPRegressor)(self, seed, task.column_types)
 
     def fitted(self, x: np.ndarray, y: np.ndarray, seed: int, noise_floor: float = NOISE_FLOOR) -> ExactGP:
         inputs, targets = torch.tensor(x), torch.tensor(y)
@@ -122,12 +128,12 @@ class FittedGP(Method):
 
 
 class GPRegressor(NormalRegressor):
-    def __init__(self, method: FittedGP, seed: int) -> None:
-        self.method, self.seed = method, seed
+    def __init__(self, method: FittedGP, seed: int, column_types: dict | None = None) -> None:
+        self.method, self.seed, self.column_types = method, seed, column_types
 
     def fit(self, X: Any, y: np.ndarray) -> "GPRegressor":
-        self.prepare_ = dense_numbers()
-        x = self.prepare_.fit_transform(X)
+        self.prepare_ = dense_numbers(self.column_types)
+        x = self.prepare_.fit_transform(X, y)
         self.shift_, self.scale_ = y.mean(0), y.std(0) + 1e-30
         columns = ((y - self.shift_) / self.scale_).reshape(len(y), -1)
         groups = [columns] if self.method.shared else np.split(columns, columns.shape[1], axis=1)
@@ -144,15 +150,15 @@ class GPRegressor(NormalRegressor):
 class GPClassifier(ClassifierMixin, BaseEstimator):
     """Regression on one-hot labels, then a logistic regression on its leave-one-out predictions."""
 
-    def __init__(self, method: FittedGP, seed: int) -> None:
-        self.method, self.seed = method, seed
+    def __init__(self, method: FittedGP, seed: int, column_types: dict | None = None) -> None:
+        self.method, self.seed, self.column_types = method, seed, column_types
 
     def fit(self, X: Any, y: np.ndarray) -> "GPClassifier":
-        self.prepare_ = dense_numbers()
+        self.prepare_ = dense_numbers(self.column_types)
         self.classes_ = np.unique(y)
         labels = (y[:, None] == self.classes_).astype(float)
         labels = (labels - labels.mean(0)) / (math.sqrt(labels.var(0).mean()) + 1e-9)
-        self.process_ = self.method.fitted(self.prepare_.fit_transform(X), labels, self.seed, LABEL_NOISE_FLOOR)
+        self.process_ = self.method.fitted(self.prepare_.fit_transform(X, y), labels, self.seed, LABEL_NOISE_FLOOR)
         residuals = self.process_.weights / torch.cholesky_inverse(self.process_.factor).diagonal()[:, None]
         held_out = labels - residuals.numpy()
         self.calibration_ = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(held_out, y)
@@ -161,23 +167,3 @@ class GPClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         mean = self.process_.moments(torch.tensor(self.prepare_.transform(X)))[0]
         return self.calibration_.predict_proba(mean.numpy())
-
-
-class KnownPosterior(NormalRegressor):
-    def __init__(self, mean: np.ndarray, std: np.ndarray) -> None:
-        self.mean, self.std = mean, std
-
-    def fit(self, X: Any, y: np.ndarray) -> "KnownPosterior":
-        return self
-
-    def moments(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self.mean[X.index], self.std[X.index]
-
-
-class TruePosterior(Method):
-    def build(self, task: Task, seed: int, threads: int) -> KnownPosterior:
-        assert task.posterior is not None
-        return KnownPosterior(*task.posterior)
-
-    def unsupported(self, task: Task) -> str | None:
-        return None if task.posterior else "the task has no known posterior"

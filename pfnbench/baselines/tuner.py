@@ -13,8 +13,8 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils.validation import has_fit_parameter
 
 from pfnbench.baselines.method import Method
-from pfnbench.baselines.scoring import class_probabilities, one_vs_rest_auc
-from pfnbench.tasks import Task, seeded_folds
+from pfnbench.scoring import class_probabilities, one_vs_rest_auc
+from pfnbench.tasks import Task
 
 INNER_FOLDS = 5
 
@@ -58,13 +58,12 @@ def _cross_validate(estimator: Any, task: Task, splits: list[tuple[np.ndarray, n
 
 
 def search(
-    method: Method, task: Task, train: np.ndarray, seed: int, threads: int, count: int | None
+    method: Method, task: Task, train: np.ndarray, seed: int, threads: int, count: int | None, skip: int = 0
 ) -> Iterator[Trial]:
-    """Trials as they finish. The caller enforces a time budget, by ending the process."""
+    """Trials as they finish, from candidate `skip` on. The caller enforces a time budget, by ending the process."""
     started = time.perf_counter()
-    inner = seeded_folds(task.y[train], task.kind, min(INNER_FOLDS, len(train)), seed)
-    splits = [(train[fitted], train[held]) for fitted, held in inner]
-    for params in itertools.islice(_candidates(method.space(task.kind), seed), count):
+    splits = task.inner_folds(train, min(INNER_FOLDS, len(train)), seed)
+    for params in itertools.islice(_candidates(method.space(task.kind), seed), skip, count):
         try:
             score, learned = _cross_validate(configured(method, task, seed, threads, params), task, splits)
         except Exception:

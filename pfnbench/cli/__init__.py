@@ -1,14 +1,24 @@
-"""The `pfnbench` command. Each subcommand composes its settings and makes one call; imports wait until then."""
+"""The `pfnbench` command. Each subcommand fills its settings and makes one call; heavy imports wait until then."""
 
 import argparse
 import logging
+import signal
 import sys
-from collections.abc import Sequence
-from pathlib import Path
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from pfnbench.cli import data, predict
+from pfnbench.cli import data, predict, report
 from pfnbench.cli.errors import short_errors
-from pfnbench.cli.help import HYDRA_COMMANDS, describe
+from pfnbench.cli.help import CONFIGURED, describe
+
+# The commands that take ordinary arguments.
+PLAIN = {
+    "report": (report, "rebuild, regroup or merge the reports of evaluations and studies"),
+    "predict": (predict, "predict a column of a CSV, Parquet, Excel or ARFF file"),
+    "data": (data, "write a suite, with its folds, to a folder"),
+}
+CARRY_ON = "The same command, with the same out, carries on."
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -18,47 +28,36 @@ def _parser() -> argparse.ArgumentParser:
         epilog="`pfnbench COMMAND --help` lists a command's settings, with examples.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (summary, _) in HYDRA_COMMANDS.items():
-        commands.add_parser(name, help=summary)
-
-    report = commands.add_parser("report", help="rebuild, regroup or merge the reports of evaluations")
-    report.add_argument("runs", nargs="+", type=Path, help="folders that hold a scores.csv")
-    report.add_argument("--out", type=Path, help="where the report goes; by default, the only run's folder")
-    report.add_argument("--group-by", default="", metavar="A,B", help="training settings, such as backbone,attention")
-    report.add_argument(
-        "--pool", default="", metavar="A,B", help="the methods to normalise over; by default all but mean"
-    )
-    report.add_argument("--published", action="store_true", help="show the TabPFN paper's scores beside ours")
-    report.add_argument("--logger", choices=["wandb", "csv"], default="wandb")
-    report.add_argument("--online", action="store_true", help="send the W&B run to the server")
-
-    predict.add_arguments(commands.add_parser("predict", help="predict a column of a CSV, Parquet, Excel or ARFF file"))
-    data.add_arguments(commands.add_parser("data", help="write a suite, with its folds, to a folder"))
+    for name, command in CONFIGURED.items():
+        commands.add_parser(name, help=command.summary)
+    for name, (module, summary) in PLAIN.items():
+        module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     return parser
 
 
 def _run(arguments: list[str]) -> None:
-    if arguments and arguments[0] in HYDRA_COMMANDS:
-        if {"-h", "--help"} & set(arguments):
-            print(describe(arguments[0]))
-            return
-        from pfnbench.cli.overrides import run_with_hydra
+    if not arguments or arguments[0] not in CONFIGURED:
+        options = _parser().parse_args(arguments)
+        PLAIN[options.command][0].run(options)
+    elif {"-h", "--help"} & set(arguments):
+        print(describe(arguments[0]))
+    else:
+        from pfnbench.cli.jobs import run_command
 
-        run_with_hydra(arguments[0], arguments[1:])
-        return
-    options = vars(_parser().parse_args(arguments))
-    if command := {"predict": predict, "data": data}.get(options.pop("command")):
-        command.run(argparse.Namespace(**options))
-        return
-    from pfnbench.report import report
-    from pfnbench.runs.config import compose_config
+        run_command(arguments[0], arguments[1:])
 
-    if len(options["runs"]) > 1 and not options["out"]:
-        raise ValueError("To merge several runs, name a folder for the report with --out.")
-    online = ["logger.mode=online"] if options["online"] else []
-    logger = compose_config("evaluate", [f"logger={options['logger']}", *online])["logger"]
-    group_by, pool = ([name.strip() for name in options[key].split(",") if name] for key in ("group_by", "pool"))
-    report(options["runs"], options["out"], logger, group_by, pool, options["published"])
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """By default SIGTERM ends the process on the spot, before scores.csv is written or a W&B run is closed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -66,8 +65,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:
-        with short_errors():
+        with _unwinding_on_sigterm(), short_errors():
             _run(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
-        log.warning("Interrupted. The same command, with the same out, carries on.")
-        sys.exit(130)
+        log.warning("Interrupted. %s", CARRY_ON)
+        sys.exit(128 + signal.SIGINT)
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGTERM:
+            log.warning("Terminated. %s", CARRY_ON)
+        raise

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from pfnbench.runs.config import build, compose_config
+    from pfnbench.cli.overrides import suite_of
     from pfnbench.tasks.manifest import check_unused, write_folder
 
     for setting in options.settings:
@@ -24,8 +24,7 @@ def run(options: argparse.Namespace) -> None:
             raise ValueError(f"{setting} is not a setting of a suite. Those are suite.*, seed and splits.")
     folder = options.out.expanduser()
     check_unused(folder)
-    config = compose_config("evaluate", [f"suite={options.suite}", *options.settings])
-    suite = build(config["suite"], seed=config["seed"], splits=config["splits"])
+    suite = suite_of([f"suite={options.suite}", *options.settings])
     for note in suite.notes:
         log.warning(note)
     write_folder(suite, folder)

@@ -1,107 +1,127 @@
 """Which cells an evaluation needs, grouped into jobs: one search serves all of a method's tuned budgets."""
 
 import hashlib
-import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import cloudpickle
+
 from pfnbench.baselines import Method
-from pfnbench.runs.config import check_counts
+from pfnbench.harness.conditions import conditions
+from pfnbench.harness.settings import EvaluateSettings
+from pfnbench.harness.store import Cell, cell_id, digest
+from pfnbench.runs.fingerprint import fingerprint
 from pfnbench.tasks import Task
-from pfnbench.tasks.perturbations import PERTURBATIONS, check_level
+from pfnbench.tasks.perturbations import CLEAN, Condition
 
-CELL_KEY = ["dataset", "fold", "method", "budget_s", "candidate_limit", "perturbation", "level"]
+BOOSTERS = {"catboost", "lightgbm", "xgboost"}
 
 
-def digest(value: Any) -> str:
-    """Starts with a letter, so that no reader takes it for a number."""
-    return "h" + hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:15]
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A method under its label, with what is worked out once for all of its cells."""
+
+    name: str
+    method: Method
+
+    @cached_property
+    def identity(self) -> Any:
+        return self.method.identity()
+
+    @cached_property
+    def columns(self) -> Cell:
+        return {"method": self.name, "method_id": digest(self.identity), **self.method.settings()}
+
+    @cached_property
+    def pickled(self) -> bytes:
+        return cloudpickle.dumps(self.method)
+
+    @cached_property
+    def process(self) -> str:
+        """Methods share a worker process only within one of these kinds, so that torch never meets a booster."""
+        libraries = set(self.identity.get("libraries", ())) if isinstance(self.identity, dict) else set()
+        return "torch" if "torch" in libraries else "boosters" if libraries & BOOSTERS else "other"
 
 
 @dataclass(frozen=True)
 class Job:
-    """With `candidates`, tuning goes by count and `budgets` is (0,)."""
+    """With `candidates`, tuning goes by count and `budgets` is (0,). `shared` is what its cells have in common."""
 
     task: Task
     fold: int
-    name: str
-    method: Method
-    budgets: tuple[float, ...]
-    candidates: int
-    perturbation: str
-    level: float
-    seed: int
-    threads: int
-    timeout_s: float
-    default_cell: dict[str, Any] | None = None
+    entry: Entry
+    shared: Cell
+    budgets: tuple[float, ...] = (0,)
+    candidates: int = 0
+    condition: Condition = CLEAN
+    seed: int = 0
+    threads: int = 1
+    timeout_s: float = 3600
+    default_cell: Cell | None = None
 
-    def cell(self, budget: float) -> dict[str, Any]:
+    def cell(self, budget: float) -> Cell:
         """What is known of a cell before it runs."""
-        split = hashlib.sha256(b"|".join(rows.astype("int64").tobytes() for rows in self.task.folds[self.fold]))
-        return {
-            "dataset": self.task.name,
-            "kind": self.task.kind,
-            "fold": self.fold,
-            "method": self.name,
-            "budget_s": float(budget),
-            "candidate_limit": self.candidates,
-            "perturbation": self.perturbation,
-            "level": float(self.level),
-            "threads": self.threads,
-            **self.task.traits,
-            "setup_id": digest([self.task.digest, split.hexdigest(), self.seed, self.threads]),
-            "method_id": digest(self.method.identity()),
-            **self.method.settings(),
-        }
+        return self.shared | {"budget_s": float(budget), "candidate_limit": self.candidates} | self.entry.columns
 
 
-def cell_id(cell: dict[str, Any]) -> str:
-    return digest([cell[name] for name in CELL_KEY])
-
-
-def _listed(value: Any) -> list:
-    return value if isinstance(value, list) else [value]
-
-
-def check_settings(config: dict[str, Any]) -> None:
-    check_counts(config, {"folds": 1, "splits": 2, "threads": 1, "workers": 1, "candidates": 1, "seed": 0})
-    budgets = _listed(config["budgets"])
-    if not budgets or not all(isinstance(budget, int | float) and budget >= 0 for budget in budgets):
-        raise ValueError(f"budgets are seconds, 0 or more, as in budgets=[0,30]; got {config['budgets']!r}.")
-    if (config["folds"] or 0) > config["splits"]:
-        raise ValueError(f"folds={config['folds']} is more than the {config['splits']} splits. Raise splits too.")
-    for name, levels in config["perturb"].items():
-        if name not in PERTURBATIONS:
-            raise ValueError(f"Unknown perturbation {name!r}; choose from {', '.join(PERTURBATIONS)}.")
-        for level in _listed(levels):
-            check_level(name, level)
-
-
-def _budget_groups(method: Method, task: Task, config: dict[str, Any]) -> list[tuple[tuple[float, ...], int]]:
-    budgets = sorted(set(_listed(config["budgets"])))
-    if not method.space(task.kind):
+def _budget_groups(method: Method, kind: str, settings: EvaluateSettings) -> list[tuple[tuple[float, ...], int]]:
+    budgets = sorted(set(settings.budgets))
+    if not method.space(kind):
         return [((0,), 0)]
-    if config["candidates"]:
-        return [((0,), config["candidates"])]
+    if settings.candidates:
+        return [((0,), settings.candidates)]
     groups = (tuple(budget for budget in budgets if not budget), tuple(budget for budget in budgets if budget))
     return [(group, 0) for group in groups if group]
 
 
-def plan(tasks: list[Task], methods: dict[str, Method], config: dict[str, Any]) -> list[Job]:
+def _fold_columns(task: Task, fold: int, settings: EvaluateSettings) -> Cell:
+    split = hashlib.sha256(b"|".join(rows.astype("int64").tobytes() for rows in task.folds[fold]))
+    return {
+        "suite": settings.suite.label or settings.suite.name.rpartition(".")[2],
+        "dataset": task.name,
+        "kind": task.kind,
+        "fold": fold,
+        "threads": settings.threads,
+        **task.traits,
+        "setup_id": digest([task.digest, split.hexdigest(), settings.seed, settings.threads]),
+    }
+
+
+def _condition_columns(condition: Condition) -> Cell:
+    columns = {"perturbation": condition.label, "level": condition.level, "repeat": condition.repeat}
+    if not (own := condition.perturbation):
+        return columns
+    code = fingerprint([own.function], within=own.function.__module__).code
+    return columns | {"level_name": own.level_name, "perturbation_id": digest(code)}
+
+
+def plan(tasks: list[Task], entries: list[Entry], settings: EvaluateSettings) -> list[Job]:
     """Fold by fold, so that an unfinished run already covers every table."""
-    levels = [
-        (name, level) for name, listed in config["perturb"].items() for level in dict.fromkeys(_listed(listed)) if level
-    ]
-    shared = (config["seed"], config["threads"], config["timeout_s"])
-    return [
-        Job(task, fold, name, method, budgets, candidates, perturbation, level, *shared)
-        for fold in range(config["folds"] or max(len(task.folds) for task in tasks))
-        for task in tasks
-        if fold < len(task.folds)
-        for perturbation, level in [("none", 0), *levels]
-        for name, method in methods.items()
-        for budgets, candidates in _budget_groups(method, task, config)
-    ]
+    most = max(len(task.folds) for task in tasks)
+    if settings.folds and settings.folds > max(most, settings.splits):
+        raise ValueError(f"folds={settings.folds} is more than the {most} that the tables have. Raise splits too.")
+    damage = {condition: _condition_columns(condition) for condition in conditions(settings.perturb)}
+    if unused := [condition for condition in damage if not any(map(condition.applies_to, tasks))]:
+        raise ValueError(f"perturb.{unused[0].label} does not apply to this suite's {tasks[0].kind} tables.")
+    groups = {
+        (entry, kind): _budget_groups(entry.method, kind, settings)
+        for entry in entries
+        for kind in {task.kind for task in tasks}
+    }
+    common, jobs = (settings.seed, settings.threads, settings.timeout_s), []
+    for fold in range(min(settings.folds or most, most)):
+        for task in (task for task in tasks if fold < len(task.folds)):
+            columns = _fold_columns(task, fold, settings)
+            jobs += [
+                Job(task, fold, entry, columns | damage[condition], budgets, candidates, condition, *common)
+                for condition in damage
+                if condition.applies_to(task)
+                for entry in entries
+                for budgets, candidates in groups[entry, task.kind]
+            ]
+    return jobs
 
 
 def remaining(jobs: list[Job], done: set[str]) -> list[Job]:
@@ -109,7 +129,7 @@ def remaining(jobs: list[Job], done: set[str]) -> list[Job]:
     return [job for job in left if job.budgets]
 
 
-def with_default_cell(job: Job, finished: dict[str, dict[str, Any]]) -> Job:
-    """A search that ends on the library's default need not fit it again."""
+def default_of(job: Job, finished: Mapping[str, Cell]) -> Cell | None:
+    """The finished cell at the library's defaults, which a search that ends on them need not fit again."""
     default = finished.get(cell_id(job.cell(0) | {"candidate_limit": 0}))
-    return replace(job, default_cell=default) if default and default["status"] == "ok" else job
+    return default if default and default["status"] == "ok" else None

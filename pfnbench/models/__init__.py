@@ -10,7 +10,7 @@ from pfnbench.models.properties import (
     check_queries_independent,
 )
 from pfnbench.models.registry import ARCHITECTURES, ATTENTION_RULES, BACKBONES, SIMILARITIES
-from pfnbench.models.rows.attention import AttentionRule, Wiring
+from pfnbench.models.rows.attention import AttentionRule, DecoupledValueAttention, NetworkSettings, VanillaAttention
 from pfnbench.models.rows.backbones import Backbone
 from pfnbench.models.rows.model import RowPFN
 from pfnbench.models.rows.residual import ResidualDecoupledValueAttention
@@ -25,12 +25,14 @@ __all__ = [
     "SIMILARITIES",
     "AttentionRule",
     "Backbone",
+    "DecoupledValueAttention",
     "KernelPFN",
+    "NetworkSettings",
     "Readout",
     "ResidualDecoupledValueAttention",
     "RowPFN",
     "TabPFN",
-    "Wiring",
+    "VanillaAttention",
     "check_context_order",
     "check_depends_on_query",
     "check_properties",

@@ -28,6 +28,13 @@ def write_json(path: Path, value: Any) -> None:
     write_atomically(path, json.dumps(value, indent=1) + "\n")
 
 
+def read_json(path: Path, remedy: str) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError:
+        raise ValueError(f"{path} is damaged. {remedy}") from None
+
+
 @contextmanager
 def exclusive(out: Path) -> Iterator[None]:
     out.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ from typing import Any
 PACKAGES = {
     *("pfnbench", "torch", "lightning", "hydra-core", "gpytorch", "numpy", "pandas", "scipy", "scikit-learn"),
     *("xgboost", "xgboost-cpu", "catboost", "lightgbm", "pandapower", "openml", "tabpfn", "tabicl"),
+    *("pytabkit", "xrfm"),
 }
 
 

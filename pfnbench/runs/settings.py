@@ -27,7 +27,7 @@ class Settings:
             if value is None:
                 continue
             if choices and value not in choices:
-                raise ValueError(f"{name} is {' or '.join(choices)}; got {value!r}.")
+                raise ValueError(f"Unknown {name} {value!r}; choose {', '.join(choices[:-1])} or {choices[-1]}.")
             if least is not None and not (isinstance(value, int | float) and value >= least):
                 raise ValueError(f"{name} must be a number, at least {least}; got {value!r}.")
 
@@ -35,6 +35,18 @@ class Settings:
         """Plain values, laid out as on the command line."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}
         return {name: value.to_mapping() if isinstance(value, Settings) else value for name, value in values.items()}
+
+
+@dataclass(frozen=True)
+class CommandSettings(Settings):
+    """All the settings of one command. conf/COMMAND.yaml names the default file of each of its `parts`.
+
+    The mappings named in `dotted` keep their keys whole, dots and all.
+    """
+
+    command: ClassVar[str]
+    parts: ClassVar[tuple[str, ...]] = ()
+    dotted: ClassVar[tuple[str, ...]] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,8 @@ class OpenSettings(Settings):
 class Part(OpenSettings):
     """A prior, suite or method: the import path of its class or function, and the arguments to give it.
 
+    `label` is its name in reports; `configure` takes that of its YAML file.
+
     Example:
         Part("pfnbench.priors.gp.GPPrior", {"features": 5})
     """
@@ -57,6 +71,7 @@ class Part(OpenSettings):
     key: ClassVar[str] = "_target_"
     name: str
     settings: dict[str, Any] = field(default_factory=dict)
+    label: str = field(default="", compare=False)
 
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:

@@ -13,8 +13,6 @@ from typing import Any
 from pfnbench.runs.folder import write_atomically
 from pfnbench.runs.settings import LoggerSettings
 
-__all__ = ["LoggerSettings", "wandb_run", "wandb_session"]
-
 _in_session = ContextVar("in_session", default=False)
 
 
@@ -64,7 +62,7 @@ def run_id(out: Path, key: str) -> str:
 
 @contextmanager
 def wandb_run(
-    logger: LoggerSettings | Any,
+    logger: LoggerSettings,
     out: Path,
     job_type: str,
     config: Mapping[str, Any],
@@ -78,7 +76,6 @@ def wandb_run(
     Opening the same `key` (by default `job_type`) in the same `out` again continues that run. With `replace`, what it
     recorded offline before is deleted.
     """
-    logger = LoggerSettings(**logger) if isinstance(logger, dict) else logger
     if logger.name != "wandb":
         yield None
         return

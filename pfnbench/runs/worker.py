@@ -4,16 +4,22 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
+from types import ModuleType
 from typing import Any
+
+import cloudpickle
 
 if "forkserver" in multiprocessing.get_all_start_methods():
     PROCESSES: Any = multiprocessing.get_context("forkserver")
-    # Imported once, so that replacing a killed worker takes milliseconds.
-    PROCESSES.set_forkserver_preload(["torch", "pandas", "sklearn.ensemble"])
+    # Imported once, so that replacing a killed worker takes milliseconds. Not torch: on macOS, its OpenMP beside a
+    # booster's can crash the process.
+    PROCESSES.set_forkserver_preload(["pandas", "sklearn.ensemble", "pfnbench.runs.worker"])
 else:
     PROCESSES = multiprocessing.get_context("spawn")
 _STARTING = threading.Lock()
@@ -38,6 +44,20 @@ def follow_parent() -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
+@contextmanager
+def starting_children() -> Iterator[None]:
+    """Processes started within do not run the user's script again, so that it needs no `__main__` guard."""
+    me = multiprocessing.current_process()
+    with _STARTING:
+        script, was_daemon = sys.modules["__main__"], me.daemon
+        # Dask's workers are daemons, which may not have children lest they be orphaned; ours exit by themselves.
+        sys.modules["__main__"], me.daemon = ModuleType("__main__"), False
+        try:
+            yield
+        finally:
+            sys.modules["__main__"], me.daemon = script, was_daemon
+
+
 def _serve(connection: Connection) -> None:
     follow_parent()
     while True:
@@ -60,18 +80,15 @@ class Worker:
 
     def __init__(self) -> None:
         self._process: Any = None
+        self._closed = False
 
     def _start(self) -> None:
+        if self._closed:
+            raise WorkerError("error", "the worker was closed")
         self._connection, theirs = PROCESSES.Pipe()
         self._process = PROCESSES.Process(target=_serve, args=(theirs,), daemon=True)
-        with _STARTING:
-            # Dask's workers are daemons, which may not have children lest they be orphaned; ours exit by themselves.
-            me = multiprocessing.current_process()
-            was_daemon, me.daemon = me.daemon, False
-            try:
-                self._process.start()
-            finally:
-                me.daemon = was_daemon
+        with starting_children():
+            self._process.start()
         theirs.close()
 
     def stop(self) -> None:
@@ -80,26 +97,39 @@ class Worker:
             process.kill()
             process.join()
 
-    def stream(self, function: Callable[..., Any], *arguments: Any, seconds: float) -> Iterator[Any]:
-        """What a generator function yields, as it comes, until it ends or the time is up."""
+    def close(self) -> None:
+        """Stops for good, so that another thread which is using the worker does not start it again."""
+        self._closed = True
+        self.stop()
+
+    def stream(
+        self, function: Callable[..., Any], *arguments: Any, seconds: float, startup_seconds: float = 0
+    ) -> Iterator[Any]:
+        """What a generator function yields, as it comes, until it ends or the time is up.
+
+        With `startup_seconds`, the function has that long to yield None, and `seconds` count from there.
+        """
         if self._process is None or not self._process.is_alive():
             self._start()
-        process, deadline = self._process, time.monotonic() + seconds
+        process, deadline = self._process, time.monotonic() + (startup_seconds or seconds)
         try:
-            self._connection.send_bytes(pickle.dumps((function, arguments)))
+            self._connection.send_bytes(cloudpickle.dumps((function, arguments)))
             while self._connection.poll(max(0.0, deadline - time.monotonic())):
                 tag, value = pickle.loads(self._connection.recv_bytes())
                 if tag == "done":
                     return
                 if tag == "error":
                     raise WorkerError("error", value)
-                yield value
+                if startup_seconds:
+                    deadline, startup_seconds = time.monotonic() + seconds, 0
+                else:
+                    yield value
         except (EOFError, OSError):
             process.join(5)
             self.stop()
             raise WorkerError("crashed", f"the process ended with code {process.exitcode}") from None
         self.stop()
-        raise WorkerError("timeout", f"no result in {seconds:g} s")
+        raise WorkerError("timeout", f"no result in {startup_seconds or seconds:g} s")
 
     def call(self, function: Callable[..., Any], *arguments: Any, seconds: float) -> Any:
         (result,) = self.stream(function, *arguments, seconds=seconds)

@@ -1,5 +1,1 @@
-"""Each study: an experiment file says what to run, and a module here makes its tables and figures."""
-
-from pfnbench.studies.runner import reproduce
-
-__all__ = ["reproduce"]
+"""A study is a YAML file that says what to train and evaluate. A module may add its own runs, tables and figures."""

@@ -5,11 +5,13 @@ import pandas as pd
 
 from pfnbench.report.build import evaluation_sections
 from pfnbench.report.document import Section, Table
-from pfnbench.report.statistics import METRICS, half_width, per_dataset
-from pfnbench.studies.dev import UNTRAINED
-from pfnbench.studies.runner import Study, labelled
+from pfnbench.report.statistics import per_dataset
+from pfnbench.report.uncertainty import half_width
+from pfnbench.scoring import METRICS
+from pfnbench.studies.dev import UNTRAINED, dev_tables
+from pfnbench.studies.study import Scores, Study, labelled
 
-CASE_METRICS = {"roc_auc": "AUC", "log_loss": "log loss", "r2": "R²", "coverage": "90% coverage"}
+CASE_METRICS = {name: METRICS[name].label for name in ("roc_auc", "log_loss", "r2", "coverage")}
 LOSSES = {"classification": "log_loss", "regression": "rmse"}
 WHOLE = "whole"
 # On a table that every model solves, a ratio of log losses would be all noise.
@@ -30,23 +32,30 @@ def worth_table(evaluations: dict[str, pd.DataFrame]) -> pd.DataFrame:
             metric = LOSSES[kind]
             losses = np.log(LOG_LOSS_FLOOR * (metric == "log_loss") - per_dataset(own, metric))
             changes = losses.sub(losses[WHOLE], axis=0).drop(columns=WHOLE)
-            label = f"{name}: {METRICS[metric][0]}"
+            label = f"{name}: {METRICS[metric].label}"
             columns |= {label: 100 * np.expm1(changes.mean()), f"{label} ±": 100 * changes.agg(half_width)}
     return pd.DataFrame(columns).rename_axis("method")
 
 
-def run(study: Study) -> list[Section]:
+def plan(study: Study) -> dict[str, Scores]:
     settings = study.settings
     runs = {WHOLE: settings.short_run} if settings.removed else {}
     runs |= {f"no {part}": {**settings.short_run, "model.without": [part]} for part in settings.removed}
-    methods: list = ["kernel", *labelled(study.train_all(runs | {"untrained": UNTRAINED})), *settings.controls]
-    cases = cases_table(study.evaluate("cases", methods, settings.cases))
-    evaluations = {name: study.evaluate(name, methods, settings[name]) for name in settings.parts}
+    methods: list = ["kernel", *labelled(study.train(runs | {"untrained": UNTRAINED})), *settings.controls]
+    names = ["cases", *study.parts("synthetic", "tables")]
+    return {
+        name: study.evaluate(name, methods, dev_tables(study) if name == "tables" else settings[name]) for name in names
+    }
+
+
+def sections(study: Study, scores: dict[str, Scores]) -> list[Section]:
+    evaluations = {name: own.cells for name, own in scores.items()}
+    cases = cases_table(evaluations.pop("cases"))
     caption = (
         "Percent more loss than the whole design, after the same short training: the geometric mean over tables, with "
         f"a 95% interval. Log losses have {LOG_LOSS_FLOOR} added. `kernel` is the shipped model, which trained longer."
     )
-    worth = [Table("worth", caption, worth_table(evaluations), True)] if runs and evaluations else []
+    worth = [Table("worth", caption, worth_table(evaluations), True)] if study.settings.removed and evaluations else []
     return [
         Section("What each part is worth", worth),
         Section(

@@ -1,11 +1,13 @@
 """The shipped models on the development tables, head to head with each rival."""
 
+from typing import Any
+
 import pandas as pd
 
-from pfnbench.report.build import comparisons, evaluation_sections
+from pfnbench.report.build import evaluation_sections
 from pfnbench.report.document import Section, Table
-from pfnbench.report.statistics import HEADLINE, per_dataset
-from pfnbench.studies.runner import Study
+from pfnbench.report.statistics import HEADLINE, comparisons, per_dataset
+from pfnbench.studies.study import Scores, Study
 
 UNTRAINED = {"prior": "scm", "model": "kernel", "trainer.max_steps": 0, "trainer.validation_batches": 1}
 
@@ -24,10 +26,20 @@ def head_to_head(cells: pd.DataFrame, ours: str) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index").rename_axis(["kind", "rival"])
 
 
-def run(study: Study) -> list[Section]:
+def dev_tables(study: Study) -> dict[str, Any]:
+    """The file's `tables`. If they are a folder, it must hold the list that `pinned` names."""
+    tables = study.settings.tables
+    return {"suite.pinned": study.settings.pinned, **tables} if tables.suite == "folder" else dict(tables)
+
+
+def plan(study: Study) -> Scores:
     settings = study.settings
-    controls = [{"kernel untrained": study.train("untrained", UNTRAINED)}] if settings.untrained else []
-    cells = study.evaluate("dev", [*settings.methods, *controls], settings.tables)
+    controls = [{"kernel untrained": study.train({"untrained": UNTRAINED})["untrained"]}] if settings.untrained else []
+    return study.evaluate("dev", [*settings.methods, *controls], dev_tables(study))
+
+
+def sections(study: Study, scores: Scores) -> list[Section]:
+    cells = scores.cells
     caption = "The kernel PFN against each rival: on how many tables it has the better AUC or RMSE, and log loss."
     return [
         Section("Head to head", [Table("head_to_head", caption, head_to_head(cells, "kernel"), True)]),

@@ -1,6 +1,7 @@
 """PFNs trained on synthetic functions alone, against GPs and least squares on 64-dimensional power flow."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from pfnbench.estimators import PFNRegressor
 from pfnbench.report import figures
 from pfnbench.report.document import Picture, Section, Table
 from pfnbench.report.statistics import normalise, per_dataset, pooled
-from pfnbench.studies.runner import Study, labelled
+from pfnbench.studies.study import Scores, Study, labelled
 from pfnbench.tasks.powerflow import scenarios
 
 COLUMNS = {
@@ -28,16 +29,20 @@ GP_OPTIONS = {"kernel": "rbf", "tolerance": 1e-5, "spread": 3.0}
 SHOWN_BUSES = (18, 33)
 
 
-def score(study: Study, name: str, runs: Mapping[str, Path], rivals: list[str], *settings: Mapping) -> pd.DataFrame:
+def score(study: Study, name: str, runs: Mapping[str, Path], rivals: list[str], *settings: Mapping) -> Scores:
     options = {
-        f"+options.{label}.{key}": value
+        f"options.{label}.{key}": value
         for label in ("per_bus", "shared")
         for key, value in GP_OPTIONS.items()
         if label in rivals
     }
-    options |= {"+options.shared.shared": True} if "shared" in rivals else {}
+    options |= {"options.shared.shared": True} if "shared" in rivals else {}
     methods = [*labelled(runs), *({rival: "gp"} if rival in ("per_bus", "shared") else rival for rival in rivals)]
-    cells = study.evaluate(name, methods, {"suite": "powerflow"}, *settings, options)
+    return study.evaluate(name, methods, {"suite": "powerflow"}, *settings, options)
+
+
+def cells_of(scores: Scores) -> pd.DataFrame:
+    cells = scores.cells
     cells[["method", "entry"]] = cells[["method", "entry"]].replace({"per_bus": PER_BUS, "shared": SHARED})
     return cells
 
@@ -95,43 +100,56 @@ def density_figure(rows: int, seed: int) -> Picture:
     )
 
 
-def boosters_section(study: Study) -> Section:
-    settings = study.settings
-    rivals = [SHIPPED, *settings.rivals, *settings.boosters]
-    cells = score(study, "boosters", {}, rivals, settings.scenarios, settings.with_boosters)
+def boosters_section(cells: pd.DataFrame) -> Section:
     table = error_table(cells)
     table["candidates"] = cells.set_index(["dataset", "entry"])["candidates"].rename_axis(table.index.names)
     return Section("Boosted trees", [Table("boosters", "Tuned boosters, one model a bus.", table, True)])
 
 
-def run(study: Study) -> list[Section]:
-    settings, seed = study.settings, study.config["seed"]
-    runs = study.train_all(settings.models)
-    choice = score(study, "choice", runs, ["least_squares"], settings.choice, {"seed": seed + 1})
-    rivals, rows = [SHIPPED, *settings.rivals, "shared"], max(settings.scenarios["suite.rows"])
-    cells = pd.concat(
+@dataclass(frozen=True)
+class Planned:
+    choice: Scores
+    scenarios: list[Scores]
+    boosters: Scores | None
+    timings: list[Scores]
+
+
+def plan(study: Study) -> Planned:
+    settings = study.settings
+    runs, rivals = study.train(settings.models), [SHIPPED, *settings.rivals, "shared"]
+    with_boosters = [SHIPPED, *settings.rivals, *settings.boosters]
+    return Planned(
+        score(study, "choice", runs, ["least_squares"], settings.choice, {"seed": 1}),
         [
             score(study, "scenarios", runs, rivals, settings.scenarios),
             score(study, "scenarios", {}, ["per_bus"], settings.scenarios, settings.with_gps),
         ],
-        ignore_index=True,
+        score(study, "boosters", {}, with_boosters, settings.scenarios, settings.with_boosters)
+        if settings.boosters
+        else None,
+        [
+            score(study, f"timing_{repeat}", runs, [*rivals, "per_bus"], settings.scenarios, settings.timing)
+            for repeat in range(settings.timing_repeats)
+        ],
     )
+
+
+def sections(study: Study, planned: Planned) -> list[Section]:
+    rows, seed = max(study.settings.scenarios["suite.rows"]), study.command.seed
+    cells = pd.concat(map(cells_of, planned.scenarios), ignore_index=True)
     largest = error_table(cells[cells["dataset"].str.endswith(f"_rows_{rows}")])
     accuracy: list[Table | Picture] = [
         Table("errors", f"Errors in p.u., with {rows} context rows.", largest, True),
         context_size_figure(cells),
         Table("errors_all", "Every load range and context size.", error_table(cells)),
     ]
-    boosters = [boosters_section(study)] if settings.boosters else []
-    repeats = [
-        score(study, f"timing_{repeat}", runs, [*rivals, "per_bus"], settings.scenarios, settings.timing)
-        for repeat in range(settings.timing_repeats)
-    ]
+    boosters = [boosters_section(cells_of(planned.boosters))] if planned.boosters else []
+    repeats = list(map(cells_of, planned.timings))
     caption = (
         "Seconds to fit, and to predict every bus with standard deviations (least squares has none): "
         f"the median of {len(repeats)} runs, one method at a time."
     )
-    chosen = Table("choice", "On scenarios that are used nowhere else.", error_table(choice))
+    chosen = Table("choice", "On scenarios that are used nowhere else.", error_table(cells_of(planned.choice)))
     return [
         Section("Accuracy", accuracy),
         Section("Speed", [Table("speed", caption, speed_table(repeats), True)]),

@@ -2,19 +2,23 @@
 
 from pfnbench.report.build import evaluation_sections
 from pfnbench.report.document import Section
-from pfnbench.report.sections import robustness
+from pfnbench.report.robustness import robustness
 from pfnbench.report.statistics import HEADLINE
-from pfnbench.studies.runner import Study, labelled
+from pfnbench.studies.study import Scores, Study, labelled
 from pfnbench.studies.variants import train_variants
 
 
-def run(study: Study) -> list[Section]:
+def plan(study: Study) -> tuple[Scores, Scores]:
     settings = study.settings
     methods = [*settings.methods, *labelled(train_variants(study))]
-    cells = study.evaluate("methods", methods, settings.tables, settings.levels)
+    scores = study.evaluate("methods", methods, settings.tables, settings.levels)
     clean = {**settings.control, "prior.irrelevant": 0, "prior.outliers": 0}
-    runs = study.train_all({"corrupted": settings.control, "clean": clean})
+    runs = study.train({"corrupted": settings.control, "clean": clean})
     controls = {"prior with corruptions": runs["corrupted"], "prior without": runs["clean"]}
-    control = study.evaluate("control", labelled(controls), settings.tables, settings.levels)
+    return scores, study.evaluate("control", labelled(controls), settings.tables, settings.levels)
+
+
+def sections(study: Study, planned: tuple[Scores, Scores]) -> list[Section]:
+    cells, control = (scores.cells for scores in planned)
     items = [item for kind in HEADLINE for item in robustness(control, kind, prefix="control_")]
     return [*evaluation_sections(cells), Section("Control: a kernel PFN whose prior lacks the corruptions", items)]

@@ -1,9 +1,12 @@
 """Time and memory. Run it on an idle machine."""
 
-import resource
 import sys
+import tempfile
 import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +15,21 @@ import torch
 from sklearn.datasets import make_classification, make_friedman1
 from threadpoolctl import threadpool_limits
 
+from pfnbench.harness.evaluate import Evaluation, score
 from pfnbench.harness.methods import TrainedModel, resolve_methods
-from pfnbench.models.storage import read_record, shipped_models
+from pfnbench.harness.settings import EvaluateSettings
+from pfnbench.models.storage import FILE_NAME, read_record, shipped_models
 from pfnbench.priors import generator_for
 from pfnbench.report.document import Section, Table
-from pfnbench.runs.config import CONF, build, compose_config
+from pfnbench.runs.config import configure
+from pfnbench.runs.parts import build
 from pfnbench.runs.worker import Worker
-from pfnbench.studies.runner import Study
+from pfnbench.studies import encoding_speed, report_speed
+from pfnbench.studies.study import Scores, Study
 from pfnbench.tasks import Task
 from pfnbench.tasks.powerflow import ieee33, reference_voltages
+
+Measure = Callable[[], Section]
 
 
 def timed(function: Any, *arguments: Any) -> float:
@@ -49,55 +58,82 @@ def time_fit(method: Any, rows: int, features: int, classes: int, threads: int) 
     }
 
 
+def peak_bytes() -> int:
+    """The most memory that this process has held."""
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def measure_fit(method: Any, *size_and_threads: int) -> dict[str, float]:
     """Runs in a fresh process, so that its peak memory is this table's."""
-    seconds = time_fit(method, *size_and_threads)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return seconds | {"peak GB": peak / 1e9}
+    return time_fit(method, *size_and_threads) | {"peak GB": peak_bytes() / 1e9}
 
 
 def shape_of(size: Any) -> dict[str, int]:
     return {"rows": size.rows, "features": size.features, "classes": size.classes}
 
 
-def size_table(study: Study) -> pd.DataFrame:
+def _methods(study: Study, names: Any) -> dict[str, Any]:
+    return resolve_methods(EvaluateSettings(methods=list(names), config_dirs=study.config_dirs))
+
+
+def size_table(sizes: list[tuple[dict[str, int], dict[str, Any]]], threads: int) -> pd.DataFrame:
     rows, worker = [], Worker()
-    for size in study.settings.sizes:
-        config = compose_config("evaluate") | {"methods": list(size.methods)}
-        for name, method in resolve_methods(config, [CONF]).items():
-            shape = shape_of(size)
-            rows.append(
-                shape
-                | {"method": name}
-                | worker.call(measure_fit, method, *shape.values(), study.settings.threads, seconds=7200)
-            )
+    for shape, methods in sizes:
+        for name, method in methods.items():
+            measured = worker.call(measure_fit, method, *shape.values(), threads, seconds=7200)
+            rows.append(shape | {"method": name} | measured)
             worker.stop()
     return pd.DataFrame(rows)
 
 
-def real_tables(study: Study) -> pd.DataFrame:
-    settings = {"suite": "folder", "folds": 1, "workers": 1, "threads": study.settings.threads}
-    seconds = study.evaluate("tables", ["kernel", "catboost"], settings).pivot_table("seconds", "dataset", "method")
+def real_tables_table(scores: Scores) -> pd.DataFrame:
+    seconds = scores.cells.pivot_table("seconds", "dataset", "method")
     seconds["speed-up"] = seconds["catboost"] / seconds["kernel"]
     return seconds.agg(["min", "median", "max"]).rename_axis(index="over tables", columns=None)
 
 
-def throughput_table(study: Study) -> pd.DataFrame:
+def throughput_table(study: Study, runs: Mapping[str, Path]) -> pd.DataFrame:
     rows = {}
-    for name, settings in study.settings.models.items():
-        record = read_record(study.train(name.replace(" ", "_"), settings) / "model.safetensors")
-        training, prior = record["training"], build(compose_config("train", [f"prior={settings['prior']}"])["prior"])
-        draws = training["steps"] * record["config"]["trainer"]["draws"]
+    for name, run in runs.items():
+        record = read_record(run / FILE_NAME)
+        (settings,) = study.training_settings({run: study.training_values(study.settings.models[name])})
+        training, prior = record["training"], build(settings.prior)
+        draws = training["steps"] * settings.trainer.draws
         with threadpool_limits(1):
             sampling = sum(timed(prior.sample, generator_for("speed", draw)) for draw in range(draws))
-        rate, share = training["tables"] / training["seconds"], sampling / training["seconds"]
         rows[name] = {
-            "prior": settings["prior"],
+            "prior": settings.prior.label,
             "weights": training["weights"],
-            "tables a second": rate,
-            "share spent sampling": share,
+            "tables a second": training["tables"] / training["seconds"],
+            "share spent sampling": sampling / training["seconds"],
         }
     return pd.DataFrame.from_dict(rows, "index").rename_axis("model")
+
+
+def overhead_table(evaluations: list[EvaluateSettings]) -> pd.DataFrame:
+    """All the time that an evaluation takes in a fresh folder, less that of its fits and their predictions."""
+    rows = {}
+    for settings in evaluations:
+        with tempfile.TemporaryDirectory(dir=settings.out) as folder:
+            evaluation = Evaluation.plan(replace(settings, out=folder))
+            started = time.perf_counter()
+            cells = score(evaluation)
+            seconds = time.perf_counter() - started
+        if (cells["status"] != "ok").any():
+            raise ValueError(f"Cells of {settings.methods[0]} failed, so their time means nothing.")
+        fitting = (cells["fit_s"] + cells["predict_s"]).sum()
+        rows[settings.methods[0], cells["dataset"].iloc[0]] = {
+            "cells": len(cells),
+            "fit and predict, ms": 1000 * fitting / len(cells),
+            "overhead, ms": 1000 * (seconds - fitting) / len(cells),
+        }
+    return pd.DataFrame.from_dict(rows, "index").rename_axis(["method", "table"])
 
 
 def solver_table(scenarios: int) -> pd.DataFrame:
@@ -125,38 +161,93 @@ def gpu_size_table(study: Study) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def gpu_throughput_table(study: Study) -> pd.DataFrame:
-    rates = {}
-    for name, settings in study.settings.gpu_models.items():
-        folder = study.train(f"gpu {name}", {**study.settings.gpu_training, **settings})
-        second_half = pd.read_csv(folder / "curve.csv").diff().iloc[-1]
-        rates[name] = second_half["tables"] / second_half["seconds"]
+def gpu_throughput_table(runs: Mapping[str, Path]) -> pd.DataFrame:
+    second_halves = {name: pd.read_csv(run / "curve.csv").diff().iloc[-1] for name, run in runs.items()}
+    rates = {name: half["tables"] / half["seconds"] for name, half in second_halves.items()}
     return pd.Series(rates).rename_axis("model").to_frame("tables a second")
 
 
-def gpu(study: Study) -> list[Section]:
+def _one_at_a_time(study: Study, models: Mapping[str, Any], shared: Mapping[str, Any], folder: str) -> dict[str, Path]:
+    return {name: study.train({name: {**shared, **own}}, folder.format)[name] for name, own in models.items()}
+
+
+def sizes(study: Study) -> Measure:
+    threads = study.settings.threads
+    listed = [(shape_of(size), _methods(study, size.methods)) for size in study.settings.sizes]
+    caption = f"Synthetic numeric tables, on {threads} threads. Memory is the whole process's."
+    return lambda: Section("Fit and predict", [Table("sizes", caption, size_table(listed, threads), True)])
+
+
+def real_tables(study: Study) -> Measure:
+    settings = {"suite": "folder", "folds": 1, "workers": 1, "threads": study.settings.threads}
+    scores = study.evaluate("tables", ["kernel", "catboost"], settings)
+    caption = "Seconds to fit and predict one fold of each table."
+    return lambda: Section("Real tables", [Table("real_tables", caption, real_tables_table(scores), True)])
+
+
+def throughput(study: Study) -> Measure:
+    runs = _one_at_a_time(study, study.settings.models, {}, "{}")
+    return lambda: Section("Training", [Table("throughput", "On one thread.", throughput_table(study, runs), True)])
+
+
+def solver(study: Study) -> Measure:
+    scenarios = study.settings.scenarios
+    return lambda: Section("Power flow", [Table("solver", "Loads within ±30%.", solver_table(scenarios), True)])
+
+
+def overhead(study: Study) -> Measure:
+    own = study.settings.overhead
+    shared = {"splits": own.cells, "folds": None, "workers": 1, "out": study.out}
+    evaluations = [
+        configure(EvaluateSettings, shared | {"methods": [method], "suite.only": [table]})
+        for method in own.methods
+        for table in own.tables
+    ]
+    caption = (
+        "Milliseconds a cell, with one worker. The overhead is all the rest of an evaluation: starting the worker, "
+        "sending it the table, densities and quantiles, every metric, and writing to disk."
+    )
+    return lambda: Section("A cell's overhead", [Table("overhead", caption, overhead_table(evaluations), True)])
+
+
+def report(study: Study) -> Measure:
+    def measure() -> Section:
+        with tempfile.TemporaryDirectory(dir=study.out) as folder:
+            return report_speed.section(study.settings.report_cells, Path(folder))
+
+    return measure
+
+
+def encoding(study: Study) -> Measure:
+    def measure() -> Section:
+        with threadpool_limits(1):
+            table = encoding_speed.encoding_table(list(study.settings.encoded_rows))
+        return Section("Encoding a table", [Table("encoding", encoding_speed.CAPTION, table, True)])
+
+    return measure
+
+
+def gpu(study: Study) -> Measure:
     if not torch.cuda.is_available():
         raise ValueError("The part gpu needs CUDA, and PyTorch finds none here.")
-    tables = [
-        Table("gpu_sizes", "Synthetic numeric tables; the second of two fits.", gpu_size_table(study), True),
-        Table("gpu_throughput", "Training, over the second half of a short run.", gpu_throughput_table(study), True),
-    ]
-    return [Section(f"On one {torch.cuda.get_device_name()}", tables)]
+    runs = _one_at_a_time(study, study.settings.gpu_models, study.settings.gpu_training, "gpu {}")
+    return lambda: Section(
+        f"On one {torch.cuda.get_device_name()}",
+        [
+            Table("gpu_sizes", "Synthetic numeric tables; the second of two fits.", gpu_size_table(study), True),
+            Table("gpu_throughput", "Training, over the second half of a short run.", gpu_throughput_table(runs), True),
+        ],
+    )
 
 
-def cpu(study: Study) -> list[Section]:
-    caption = f"Synthetic numeric tables, on {study.settings.threads} threads. Memory is the whole process's."
-    fits = [Table("sizes", caption, size_table(study), True)]
-    if study.config["data"]:
-        fits.append(
-            Table("real_tables", "Seconds to fit and predict one fold of each table.", real_tables(study), True)
-        )
-    return [
-        Section("Fit and predict", fits),
-        Section("Training", [Table("throughput", "On one thread.", throughput_table(study), True)]),
-        Section("Power flow", [Table("solver", "Loads within ±30%.", solver_table(study.settings.scenarios), True)]),
-    ]
+def plan(study: Study) -> list[Measure]:
+    """The part `cpu` stands for all but `gpu`; `real_tables` is among them if there is a folder of tables."""
+    parts = {part.__name__: part for part in (sizes, real_tables, throughput, solver, overhead, report, encoding, gpu)}
+    chosen = set(study.parts("cpu", *parts))
+    if "cpu" in chosen:
+        chosen |= parts.keys() - ({"gpu"} if study.command.data else {"gpu", "real_tables"})
+    return [part(study) for name, part in parts.items() if name in chosen]
 
 
-def run(study: Study) -> list[Section]:
-    return [section for part in (cpu, gpu) if part.__name__ in study.settings.parts for section in part(study)]
+def sections(study: Study, planned: list[Measure]) -> list[Section]:
+    return [measure() for measure in planned]

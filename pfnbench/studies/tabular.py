@@ -3,11 +3,12 @@
 import pandas as pd
 
 from pfnbench.report.agreement import causes, far_tables
-from pfnbench.report.build import comparisons, evaluation_sections
+from pfnbench.report.build import evaluation_sections
 from pfnbench.report.document import Section, Table
 from pfnbench.report.published import beside_published
-from pfnbench.report.statistics import HEADLINE, METRICS, SECOND, raw_means
-from pfnbench.studies.runner import Study
+from pfnbench.report.statistics import HEADLINE, SECOND, comparisons, raw_means
+from pfnbench.scoring import METRICS
+from pfnbench.studies.study import Scores, Study
 
 
 def main_table(cells: pd.DataFrame) -> Table:
@@ -15,7 +16,7 @@ def main_table(cells: pd.DataFrame) -> Table:
     compared, parts = comparisons(cells), []
     for comparison in compared:
         kind, own = comparison.kind, comparison.cells
-        labels = [METRICS[metric[kind]][0] for metric in (HEADLINE, SECOND)]
+        labels = [METRICS[metric[kind]].label for metric in (HEADLINE, SECOND)]
         parts += [
             comparison.summary()[[f"norm. {label}" for label in labels]],
             raw_means(own).filter(labels),
@@ -45,7 +46,7 @@ def far_off(study: Study, cells: pd.DataFrame) -> Section:
     every_fold = [
         study.evaluate(
             "benchmark", [method], settings.tables, {"folds": settings.published_folds, "suite.only": tables}
-        )
+        ).cells
         for method, tables in far_tables(cells).items()
     ]
     items = [
@@ -57,23 +58,36 @@ def far_off(study: Study, cells: pd.DataFrame) -> Section:
     return Section("Where our baselines are far from their published scores", items)
 
 
-def run(study: Study) -> list[Section]:
-    settings, sections = study.settings, []
+def plan(study: Study) -> dict[str, Scores]:
+    settings = study.settings
     pfns, baselines = list(settings.pfns), list(settings.baselines)
+    parts = {
+        "published": (["kernel"], {"folds": settings.published_folds}),
+        "default": ([*pfns, *baselines, *settings.untuned], {}),
+        "tuned": ([*pfns, *baselines], settings.tuning),
+        "agreement": (baselines, {}),
+    }
+    chosen = study.parts(*parts)
+    return {
+        name: study.evaluate("benchmark", methods, settings.tables, own)
+        for name, (methods, own) in parts.items()
+        if name in chosen
+    }
+
+
+def sections(study: Study, scores: dict[str, Scores]) -> list[Section]:
+    found: list[Section] = []
     on_few_folds = []
-    if "published" in settings.parts:
-        cells = study.evaluate("benchmark", ["kernel"], settings.tables, {"folds": settings.published_folds})
-        items = [item for one in comparisons(cells) for item in beside_published(one, "kernel_")]
-        sections.append(Section("The kernel PFN beside published scores", items))
-    if "default" in settings.parts:
-        cells = study.evaluate("benchmark", [*pfns, *baselines, *settings.untuned], settings.tables)
-        sections += evaluation_sections(cells, published=True, prefix="default_")
-    if "tuned" in settings.parts:
-        cells = study.evaluate("benchmark", [*pfns, *baselines], settings.tables, settings.tuning)
-        sections = [Section("Main table", [main_table(cells)]), *sections]
-        sections += evaluation_sections(cells, published=True, prefix="tuned_")
+    if "published" in scores:
+        items = [item for one in comparisons(scores["published"].cells) for item in beside_published(one, "kernel_")]
+        found.append(Section("The kernel PFN beside published scores", items))
+    if "default" in scores:
+        found += evaluation_sections(scores["default"].cells, published=True, prefix="default_")
+    if "tuned" in scores:
+        cells = scores["tuned"].cells
+        found = [Section("Main table", [main_table(cells)]), *found]
+        found += evaluation_sections(cells, published=True, prefix="tuned_")
         on_few_folds.append(cells[cells["tune_s"] > 0])
-    if "agreement" in settings.parts:
-        on_few_folds.append(study.evaluate("benchmark", baselines, settings.tables))
-        sections.append(far_off(study, pd.concat(on_few_folds, ignore_index=True)))
-    return sections
+    if "agreement" in scores:
+        found.append(far_off(study, pd.concat([*on_few_folds, scores["agreement"].cells], ignore_index=True)))
+    return found

@@ -1,5 +1,6 @@
 """Backbones and attention rules on real tables."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,17 +8,27 @@ import pandas as pd
 
 from pfnbench.models.storage import FILE_NAME, read_record
 from pfnbench.report import figures
-from pfnbench.report.build import comparisons, evaluation_sections
+from pfnbench.report.build import evaluation_sections
 from pfnbench.report.document import Picture, Section, Table
-from pfnbench.report.statistics import HEADLINE, wilcoxon
-from pfnbench.studies.runner import Study, labelled
+from pfnbench.report.statistics import HEADLINE, comparisons
+from pfnbench.report.uncertainty import wilcoxon
+from pfnbench.studies.study import Scores, Study, labelled
+
+log = logging.getLogger(__name__)
 
 
 def train_variants(study: Study) -> dict[str, Path]:
-    return study.train_all(
+    settings = study.settings
+    by_rule = settings.get("by_rule", {})
+    return study.train(
         {
-            f"{backbone} {attention}": {"model": backbone, "model.attention": attention, **study.settings.row_model}
-            for backbone, attention in study.settings.variants
+            f"{backbone} {rule}": {
+                "model": backbone,
+                "model.attention": rule,
+                **settings.row_model,
+                **by_rule.get(rule, {}),
+            }
+            for backbone, rule in settings.variants
         }
     )
 
@@ -63,17 +74,20 @@ def against_va(cells: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index").rename_axis(["kind", "variant"]) if rows else pd.DataFrame()
 
 
-def run(study: Study) -> list[Section]:
+def plan(study: Study) -> tuple[dict[str, Path], dict[str, Scores]]:
     settings, runs = study.settings, train_variants(study)
-    methods, sections = [*labelled(runs), *settings.baselines], [training_section(runs)]
-    reuse = Path(settings.reuse) if settings.reuse else None
-    if "default" in settings.parts:
-        cells = study.evaluate("benchmark", methods, settings.tables, reuse=reuse)
+    methods, parts = [*labelled(runs), *settings.baselines], {"default": {}, "tuned": settings.tuning}
+    lent = {"reuse": settings.reuse} if settings.reuse and Path(settings.reuse).exists() else {}
+    if settings.reuse and not lent:
+        log.info("There is no %s to take the baselines' cells from, so they will run.", settings.reuse)
+    chosen = study.parts(*parts)
+    return runs, {name: study.evaluate("benchmark", methods, settings.tables, parts[name], lent) for name in chosen}
+
+
+def sections(study: Study, planned: tuple[dict[str, Path], dict[str, Scores]]) -> list[Section]:
+    runs, scores = planned
+    found = [training_section(runs)]
+    if "default" in scores and len(pairs := against_va(scores["default"].cells)):
         caption = "Each rule against VA on the same backbone: normalised AUC or RMSE, and tables won and lost."
-        if len(pairs := against_va(cells)):
-            sections.insert(0, Section("Attention rules", [Table("against_va", caption, pairs, True)]))
-        sections += evaluation_sections(cells, prefix="default_")
-    if "tuned" in settings.parts:
-        cells = study.evaluate("benchmark", methods, settings.tables, settings.tuning, reuse=reuse)
-        sections += evaluation_sections(cells, prefix="tuned_")
-    return sections
+        found.insert(0, Section("Attention rules", [Table("against_va", caption, pairs, True)]))
+    return found + [part for name, own in scores.items() for part in evaluation_sections(own.cells, prefix=f"{name}_")]

@@ -1,7 +1,12 @@
-"""Pacing, checkpoints and the progress bar, all by the share of the budget that is spent."""
+"""The budget, checkpoints, signals and the progress bar."""
 
 import io
+import os
+import signal
+import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +17,29 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from pfnbench.runs.folder import write_atomically
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Stopped(BaseException):
+    """Training was asked to stop, and did."""
+
+    def __init__(self, number: int) -> None:
+        self.signal = signal.Signals(number)
+
+    def for_the_caller(self) -> BaseException:
+        return KeyboardInterrupt() if self.signal == signal.SIGINT else SystemExit(128 + self.signal)
+
+
+@contextmanager
+def handling(handler: Callable[[int], Any]) -> Iterator[None]:
+    """Gives Ctrl-C and SIGTERM to `handler`. Only the main thread can take signals."""
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    with ExitStack() as stack:
+        for number in numbers:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, lambda caught, _: handler(caught)))
+        yield
+
 
 class AtomicCheckpoints(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
@@ -20,12 +48,41 @@ class AtomicCheckpoints(TorchCheckpointIO):
         write_atomically(Path(path), buffer.getvalue())
 
 
-class Pace(Callback):
-    """Stops at the budget, validates at even shares of it, and saves a checkpoint every so many seconds."""
+class Threads(Callback):
+    """Lightning sets its own number of threads when it starts DDP."""
+
+    def __init__(self, threads: int | None) -> None:
+        self.threads = threads
+
+    def setup(self, *_: Any, **__: Any) -> None:
+        torch.set_num_threads(self.threads or torch.get_num_threads())
+
+
+class BudgetKeeper(Callback):
+    """Stops at the budget, validates at even shares of it, and saves a checkpoint every so many seconds.
+
+    After Ctrl-C or SIGTERM it finishes the step, saves, and raises `Stopped`. A second Ctrl-C does not wait.
+    """
 
     def __init__(self, checkpoint: Path, checkpoint_seconds: float, validations: int) -> None:
         self.checkpoint, self.checkpoint_seconds, self.validations = checkpoint, checkpoint_seconds, validations
         self.saved_at = time.monotonic()
+        self.received, self.agreed, self.handlers = 0, 0, ExitStack()
+
+    def _note(self, number: int) -> None:
+        if self.received and number == signal.SIGINT:
+            raise Stopped(number)
+        self.received = number
+
+    def on_train_start(self, *_: Any) -> None:
+        # After Lightning has installed its own handlers, which exit with 0 and save nothing.
+        self.handlers.enter_context(handling(self._note))
+
+    def on_train_end(self, *_: Any) -> None:
+        self.handlers.close()
+
+    def on_exception(self, *_: Any) -> None:
+        self.handlers.close()
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         self.stage = int(pl_module.progress * self.validations)
@@ -35,7 +92,11 @@ class Pace(Callback):
         trainer.should_stop = pl_module.progress >= 1
         due = int(pl_module.progress * self.validations) > self.stage
         trainer.val_check_batch = 1 if due else float("inf")
-        if not due and trainer.strategy.broadcast(time.monotonic() - self.saved_at >= self.checkpoint_seconds):
+        # Every rank must save and stop at the same step, whichever of them got the signal.
+        overdue = time.monotonic() - self.saved_at >= self.checkpoint_seconds
+        flags = torch.tensor([self.received, overdue], device=pl_module.device)
+        self.agreed, overdue = trainer.strategy.all_gather(flags).reshape(-1, 2).amax(0).tolist()
+        if not due and (overdue or self.agreed):
             self._save(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
@@ -45,6 +106,11 @@ class Pace(Callback):
     def _save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.checkpoint, weights_only=False)
         self.saved_at = time.monotonic()
+        if self.agreed == signal.SIGTERM and "SUBMITIT_EXECUTOR" in os.environ:
+            # SLURM sends SIGTERM before it pre-empts a job. submitit needs the process alive, to requeue it.
+            self.received = 0
+        elif self.agreed:
+            raise Stopped(self.agreed)
 
 
 class BudgetBar(Callback):

@@ -1,10 +1,7 @@
 """One LightningModule for every model."""
 
-import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -17,59 +14,14 @@ from pfnbench.priors import Batch
 from pfnbench.priors.base import derive_seed
 from pfnbench.training.muon import Muon
 from pfnbench.training.objective import measure, training_loss
+from pfnbench.training.settings import CLOCKS, OptimizerSettings, TrainerSettings
 
 OPTIMIZERS = {"adamw": torch.optim.AdamW, "muon": Muon}
 STEPS_BETWEEN_LOGS = 10
-CLOCKS = {"wall": "seconds", "cpu": "cpu_seconds"}
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """`warmup` is a share of the budget."""
-
-    name: str
-    lr: float
-    weight_decay: float
-    warmup: float
-    decay: str
-    clip: float
-    point_weight: float
-    regression_weight: float
-
-    def __post_init__(self) -> None:
-        if self.name not in OPTIMIZERS or self.decay not in ("cosine", "linear"):
-            raise ValueError("optimizer.name is adamw or muon, and optimizer.decay is cosine or linear.")
-        if not isinstance(self.lr, int | float) or self.lr <= 0:
-            raise ValueError(f"optimizer.lr must be a positive number; got {self.lr!r}.")
-
-    def rate(self, progress: float) -> float:
-        rise = min(1.0, 0.02 + progress / self.warmup) if self.warmup else 1.0
-        fall = (1 + math.cos(math.pi * progress)) / 2 if self.decay == "cosine" else min(1.0, (1 - progress) / 0.7)
-        return self.lr * rise * fall
-
-
-@dataclass(frozen=True)
-class Budget:
-    """Training ends at whichever limit comes first."""
-
-    steps: int | None
-    minutes: float | None
-    clock: str = "wall"
-
-    def __post_init__(self) -> None:
-        if self.clock not in CLOCKS:
-            raise ValueError(f"trainer.clock is wall or cpu; got {self.clock!r}.")
-        limits = [limit for limit in (self.steps, self.minutes) if limit is not None]
-        if not limits or not all(isinstance(limit, int | float) and limit >= 0 for limit in limits):
-            raise ValueError("Set trainer.max_steps or trainer.max_minutes to a number, 0 or more.")
-
-    def progress(self, step: int, spent: Mapping[str, float]) -> float:
-        shares = ((step, self.steps), (spent[CLOCKS[self.clock]] / 60, self.minutes))
-        return min(1.0, max(used / limit if limit else 1.0 for used, limit in shares if limit is not None))
 
 
 class PFNModule(LightningModule):
-    def __init__(self, model: PFN, recipe: Recipe, budget: Budget, seed: int) -> None:
+    def __init__(self, model: PFN, recipe: OptimizerSettings, budget: TrainerSettings, seed: int) -> None:
         super().__init__()
         self.model, self.recipe, self.budget, self.seed = model, recipe, budget, seed
         # Spent in training steps, sampling included and validation not; kept across restarts.
@@ -89,26 +41,28 @@ class PFNModule(LightningModule):
         return OPTIMIZERS[self.recipe.name](self.parameters(), lr=self.recipe.lr, weight_decay=self.recipe.weight_decay)
 
     def on_train_start(self) -> None:
+        self._spent_at_last_log = dict(self.spent)
         self._restart_clock()
 
     def training_step(self, draws: list[Batch], index: int) -> Tensor:
         # Whatever the model draws at random is a function of the step too, so resuming repeats an unbroken run.
         torch.default_generator.manual_seed(derive_seed("step", self.seed, self.global_step, self.global_rank))
+        rate = self.recipe.rate(self.progress)
         for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = self.recipe.rate(self.progress)
+            group["lr"] = rate
         losses = [
             training_loss(self.model(draw.context, draw.x_query), draw, self.recipe.point_weight)
             * (1 if draw.context.classes else self.recipe.regression_weight)
             for draw in draws
         ]
         loss = torch.stack(losses).mean()
-        if self.logger and (self.global_step + 1) % STEPS_BETWEEN_LOGS == 0:
-            self.logger.log_metrics({"train/loss": loss.item()}, self.global_step)
+        self._step: dict[str, Any] = {"loss": loss.detach(), "learning_rate": rate}
         self.spent["tables"] += sum(len(draw.x_query) for draw in draws) * self.trainer.world_size
         return loss
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         norm = torch.nn.utils.clip_grad_norm_(self.parameters(), self.recipe.clip)
+        self._step["gradient_norm"] = norm
         if not norm.isfinite():
             # One degenerate table must not poison the weights.
             optimizer.zero_grad()
@@ -123,6 +77,11 @@ class PFNModule(LightningModule):
         wall, cpu = self.trainer.strategy.broadcast((self._clock[0] - wall, self._clock[1] - cpu))
         self.spent["seconds"] += wall
         self.spent["cpu_seconds"] += cpu
+        if self.logger and (self.global_step % STEPS_BETWEEN_LOGS == 0 or self.progress >= 1):
+            tables, seconds = (self.spent[name] - self._spent_at_last_log[name] for name in ("tables", "seconds"))
+            values = self._step | {"tables_per_second": tables / seconds}
+            self.logger.log_metrics({f"train/{name}": float(value) for name, value in values.items()}, self.global_step)
+            self._spent_at_last_log = dict(self.spent)
 
     def validation_step(self, draws: list[Batch], index: int) -> None:
         for draw in draws:

@@ -1,9 +1,7 @@
-"""A training run from its config: start, resume, or find it already done."""
+"""A training run: start it, resume it, or find it already done."""
 
 import csv
-import inspect
 import io
-import json
 import logging
 import os
 import pickle
@@ -14,108 +12,34 @@ from typing import Any
 
 import torch
 from lightning import Trainer
-from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from pfnbench.models import PFN
-from pfnbench.models.storage import (
-    FILE_NAME,
-    build_model,
-    load_model,
-    locate_model,
-    read_record,
-    serialise_model,
-    stages,
-)
-from pfnbench.priors import Prior
+from pfnbench.models.storage import FILE_NAME, serialise_model, stages
 from pfnbench.priors.base import derive_seed
-from pfnbench.runs.config import build, check_counts, import_plugins
-from pfnbench.runs.folder import differences, exclusive, write_atomically, write_json
+from pfnbench.runs.folder import exclusive, write_atomically
 from pfnbench.runs.provenance import provenance
-from pfnbench.runs.tracking import LoggerSettings, wandb_run
-from pfnbench.training.callbacks import AtomicCheckpoints, BudgetBar, Pace
+from pfnbench.runs.tracking import wandb_run
+from pfnbench.training.callbacks import AtomicCheckpoints, BudgetBar, BudgetKeeper, Stopped, Threads
 from pfnbench.training.data import PriorData
-from pfnbench.training.module import Budget, PFNModule, Recipe
+from pfnbench.training.module import PFNModule
+from pfnbench.training.prepare import Prepared, accelerator, earlier_record, prepare
+from pfnbench.training.ranks import check_world_size, train_in_own_process
+from pfnbench.training.record import CHECKPOINT, check_folder, claim_folder, decisive
+from pfnbench.training.settings import TrainerSettings, TrainSettings
+from pfnbench.training.tracking import StepLogger, log_weights
 
-# Settings of `trainer` that change the weights. The others may differ when a run is resumed.
-DECISIVE = ("max_steps", "max_minutes", "draws", "devices", "nodes")
-CHECKPOINT = "checkpoint.ckpt"
+RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
 log = logging.getLogger(__name__)
 
 
-def prepare(config: dict[str, Any]) -> tuple[Prior, PFNModule]:
-    """Builds everything, so a bad setting fails here, before any long work."""
-    import_plugins(config["plugins"])
-    prior, trainer = build(config["prior"]), config["trainer"]
-    counts = dict.fromkeys(("draws", "validation_batches", "validations", "devices", "nodes", "threads"), 1)
-    check_counts(trainer, counts | {"workers": 0, "max_steps": 0}, "trainer.")
-    torch.manual_seed(derive_seed("weights", config["seed"]))
-    try:
-        model = build_model(config["model"], prior.domain)
-    except TypeError as error:
-        raise ValueError(f"The model's settings do not fit it: {error}") from None
-    if config["init"]:
-        _start_from(config, model)
-    # Minutes alone replace the default number of steps.
-    steps = trainer["default_steps"] if trainer["max_steps"] is trainer["max_minutes"] is None else trainer["max_steps"]
-    budget = Budget(steps, trainer["max_minutes"], trainer["clock"])
-    return prior, PFNModule(model, Recipe(**config["optimizer"]), budget, config["seed"])
-
-
-def _earlier_record(config: dict[str, Any]) -> dict[str, Any]:
-    """That of the model which `init` names; empty without one."""
-    return read_record(locate_model(str(config["init"]))) if config["init"] else {}
-
-
-def _start_from(config: dict[str, Any], model: PFN) -> None:
-    name = str(config["init"])
-    try:
-        model.load_state_dict(load_model(name).state_dict())
-    except RuntimeError:
-        settings = _earlier_record(config)["config"]
-        raise ValueError(
-            f"The weights of {name} do not fit this model and prior. They were made with model={settings['model']} "
-            f"and prior={settings['prior']}."
-        ) from None
-
-
-def _decisive(config: dict[str, Any]) -> dict[str, Any]:
-    trainer = {name: config["trainer"][name] for name in DECISIVE}
-    start = {"init": config["init"]} if config.get("init") else {}
-    return {name: config[name] for name in ("seed", "prior", "model", "optimizer")} | start | {"trainer": trainer}
-
-
-def _with_defaults(settings: dict[str, Any], made: object) -> dict[str, Any]:
-    """A setting that a stored config lacks came later, and its default is how that run was made."""
-    parameters = inspect.signature(type(made)).parameters.values()
-    return {item.name: item.default for item in parameters if item.default is not item.empty} | settings
-
-
-def _claim(out: Path, config: dict[str, Any], built: dict[str, object]) -> None:
-    record = out / "run.json"
-    if not any((out / name).exists() for name in (FILE_NAME, CHECKPOINT)):
-        write_json(record, {"config": config} | provenance())
-    elif not record.exists():
-        raise ValueError(f"{out} already holds a model. Choose another out.")
-    else:
-        both = (
-            _decisive(one) | {name: _with_defaults(one[name], made) for name, made in built.items()}
-            for one in (json.loads(record.read_text())["config"], config)
-        )
-        if changed := differences(*both):
-            raise ValueError(f"{out} holds a run with other settings ({'; '.join(changed[:4])}). Choose another out.")
-
-
-def accelerator(settings: dict[str, Any]) -> str:
-    # Apple's GPUs lack float64.
-    return settings["accelerator"] or ("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def _trainer(settings: dict[str, Any], out: Path, logger: Any) -> Trainer:
-    several = settings["devices"] != 1 or settings["nodes"] != 1
+def _trainer(settings: TrainerSettings, out: Path, logger: Any) -> Trainer:
+    several = settings.ranks > 1
+    keeper = BudgetKeeper(out / CHECKPOINT, settings.checkpoint_seconds, settings.validations)
     return Trainer(
         accelerator=accelerator(settings),
-        devices=settings["devices"],
-        num_nodes=settings["nodes"],
+        devices=settings.devices,
+        num_nodes=settings.nodes,
         # A step that holds one kind of task leaves the other kind's head unused.
         strategy="ddp_find_unused_parameters_true" if several else "auto",
         use_distributed_sampler=False,
@@ -124,8 +48,9 @@ def _trainer(settings: dict[str, Any], out: Path, logger: Any) -> Trainer:
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
         logger=logger,
-        callbacks=[Pace(out / CHECKPOINT, settings["checkpoint_seconds"], settings["validations"]), BudgetBar()],
-        plugins=[AtomicCheckpoints()],
+        callbacks=[Threads(settings.threads), BudgetBar(), keeper],
+        # A run on one device takes no part in the cluster job that it may find itself in.
+        plugins=[AtomicCheckpoints()] if several else [AtomicCheckpoints(), LightningEnvironment()],
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
@@ -138,21 +63,21 @@ def _fit(trainer: Trainer, module: PFNModule, data: PriorData, checkpoint: Path)
     if checkpoint.exists():
         try:
             stored = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+            module.on_load_checkpoint(stored)
+            module.load_state_dict(stored["state_dict"])
+            step = stored["global_step"]
+        except (RuntimeError, EOFError, OSError, KeyError, pickle.UnpicklingError):
             raise ValueError(
                 f"{checkpoint} is damaged, or holds more than plain values. Delete it to start again."
             ) from None
-        module.load_state_dict(stored["state_dict"])
-        module.on_load_checkpoint(stored)
-        step = stored["global_step"]
     if module.budget.progress(step, module.spent) < 1:
         trainer.fit(module, data, ckpt_path=checkpoint if step else None, weights_only=True)
     elif not module.curve:
         trainer.validate(module, data, verbose=False)
 
 
-def _save(module: PFNModule, config: dict[str, Any], earlier: dict[str, Any], out: Path) -> None:
-    table = io.StringIO()
+def _save(module: PFNModule, settings: TrainSettings, earlier: dict[str, Any]) -> None:
+    out, table = Path(settings.out), io.StringIO()
     writer = csv.DictWriter(table, list({name: None for point in module.curve for name in point}))
     writer.writeheader()
     writer.writerows(module.curve)
@@ -160,40 +85,76 @@ def _save(module: PFNModule, config: dict[str, Any], earlier: dict[str, Any], ou
     weights = sum(parameter.numel() for parameter in module.parameters())
     training = module.spent | {"steps": module.curve[-1]["step"], "weights": weights, "validation": module.curve[-1]}
     training |= {"earlier": earlier} if earlier else {}
-    write_atomically(out / FILE_NAME, serialise_model(module.model, _decisive(config), training | provenance()))
+    config = decisive(settings.to_mapping())
+    write_atomically(out / FILE_NAME, serialise_model(module.model, config, training | provenance()))
 
 
-def train(config: dict[str, Any], out: Path, group: str | None = None) -> Path:
-    """Returns the path of the weights."""
-    prior, module = prepare(config)
-    settings = config["trainer"]
+def is_leader(settings: TrainerSettings) -> bool:
+    """Whether this process is the one that writes the run's files."""
+    return settings.ranks == 1 or not any(int(os.environ.get(name, 0)) for name in RANK_VARIABLES)
+
+
+def train_here(run: Prepared, group: str) -> None:
+    """This process's part of the run. Raises `Stopped` after a signal, once the checkpoint is saved."""
+    settings, out = run.settings, Path(run.settings.out)
+    leader = is_leader(settings.trainer)
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-    leader = not any(int(os.environ.get(name, 0)) for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module="lightning")
         logger: Any = False
         if leader:
             stack.enter_context(exclusive(out))
-            _claim(out, config, {"prior": prior, "model": module.model})
-            if (out / FILE_NAME).exists():
-                log.info("%s is already trained.", out)
-                return out / FILE_NAME
-            run = stack.enter_context(
-                wandb_run(LoggerSettings(**config["logger"]), out, "train", config, group or out.name)
-            )
-            logger = WandbLogger(experiment=run) if run else CSVLogger(out, name="logs")
+            if check_folder(run):  # another process may have finished it since the caller looked
+                return
+            resumed = (out / CHECKPOINT).exists()
+            claim_folder(run)
+            config = settings.to_mapping()
+            tracked = stack.enter_context(wandb_run(settings.logger, out, "train", config, group, replace=not resumed))
+            logger = StepLogger(tracked) if tracked else CSVLogger(out, name="logs")
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(settings["threads"] or torch.get_num_threads())
+        torch.set_num_threads(settings.trainer.threads or torch.get_num_threads())
         stack.callback(torch.set_flush_denormal, False)
         torch.set_flush_denormal(True)
+        stack.enter_context(torch.random.fork_rng(devices=[]))
 
-        earlier = _earlier_record(config)
+        earlier = earlier_record(settings)
         # With the same seed, a later stage would see the earlier one's tables again.
-        seed = derive_seed("stage", len(stages(earlier)), config["seed"]) if earlier else config["seed"]
-        data = PriorData(prior, seed, settings["draws"], settings["validation_batches"], settings["workers"])
-        _fit(_trainer(settings, out, logger), module, data, out / CHECKPOINT)
+        seed = derive_seed("stage", len(stages(earlier)), settings.seed) if earlier else settings.seed
+        sizes = settings.trainer
+        data = PriorData(run.prior, seed, sizes.draws, sizes.validation_batches, sizes.workers)
+        module = PFNModule(run.model, settings.optimizer, settings.trainer, settings.seed)
+        _fit(_trainer(settings.trainer, out, logger), module, data, out / CHECKPOINT)
         if leader:
-            _save(module, config, earlier, out)
-            log.info("Wrote %s", out / FILE_NAME)
+            _save(module, settings, earlier)
+            if tracked:
+                log_weights(tracked, out / FILE_NAME)
+
+
+def train(settings: TrainSettings, group: str | None = None) -> Path:
+    """Trains a PFN, or carries on from the checkpoint in `settings.out`. Returns the path of the weights.
+
+    Args:
+        settings: Those of `pfnbench train`.
+        group: The run's group in W&B; by default the name of `out`.
+
+    Example:
+        train(configure(TrainSettings, {"model.attention": "va", "trainer.max_steps": 100, "out": "runs/va"}))
+    """
+    run, out = prepare(settings), Path(settings.out)
+    if check_folder(run):
+        log.info("%s is already trained.", out)
+        return out / FILE_NAME
+    if accelerator(settings.trainer) == "cuda" and torch.cuda.device_count() < 1:
+        raise ValueError("trainer.accelerator asks for CUDA, and PyTorch finds none here.")
+    try:
+        if settings.trainer.ranks > 1:
+            check_world_size(settings.trainer)
+            train_in_own_process(settings, group or out.name)
+        else:
+            train_here(run, group or out.name)
+    except Stopped as stop:
+        log.warning("Stopped by %s; %s holds the last step.", stop.signal.name, out / CHECKPOINT)
+        raise stop.for_the_caller() from None
+    log.info("Wrote %s", out / FILE_NAME)
     return out / FILE_NAME

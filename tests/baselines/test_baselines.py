@@ -1,20 +1,23 @@
+import os
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import ParameterSampler, cross_val_score
-from support import house_task
+from support import house_task, settings_of
 
-from pfnbench.baselines.boosters import LightGBM
+from pfnbench.baselines.boosters import CatBoost, LightGBM
 from pfnbench.baselines.classical import Linear
 from pfnbench.baselines.gp import FittedGP
-from pfnbench.baselines.scoring import class_probabilities, one_vs_rest_auc
 from pfnbench.baselines.tuner import best_params, configured, search
 from pfnbench.harness.methods import resolve_methods
-from pfnbench.runs.config import CONF, compose_config
+from pfnbench.scoring import class_probabilities
 from pfnbench.tasks import seeded_folds
 
 TUNED = ["xgboost", "catboost", "lightgbm", "random_forest", "linear", "svm", "mlp"]
@@ -22,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def method(name, *settings):
-    return resolve_methods(compose_config("evaluate", [f"methods=[{name}]", *settings]), [CONF])[name]
+    return resolve_methods(settings_of(" ".join(["evaluate", f"methods=[{name}]", *settings])))[name]
 
 
 def messy(kind):
@@ -94,15 +97,74 @@ def test_the_gp_agrees_with_scikit_learns():
     reference = GaussianProcessRegressor(1.0 * kernels.RBF([1, 1]) + kernels.WhiteKernel(), normalize_y=True).fit(
         x[:60], y[:60]
     )
-    ours = FittedGP("rbf", tolerance=1e-9, spread=1e6).build(house_task(), 0, 1).fit(pd.DataFrame(x[:60]), y[:60])
+    ours = (
+        FittedGP("rbf", tolerance=1e-9, spread=1e6)
+        .build(house_task(), 0, 1)
+        .set_params(column_types=None)
+        .fit(pd.DataFrame(x[:60]), y[:60])
+    )
     np.testing.assert_allclose(
         ours.predict(pd.DataFrame(x[60:]), return_std=True), reference.predict(x[60:], return_std=True), atol=2e-3
     )
 
 
-def test_auc_agrees_with_scikit_learn_and_skips_absent_classes():
-    rng = np.random.default_rng(0)
-    y, probabilities = rng.integers(3, size=50), rng.dirichlet([1] * 3, 50)
-    assert one_vs_rest_auc(y, np.c_[probabilities, np.zeros(50)]) == pytest.approx(
-        roc_auc_score(y, probabilities, multi_class="ovr")
-    )
+def test_catboosts_refit_is_the_model_that_stopped_early():
+    task = house_task("classification", rows=200)
+    x = task.x.assign(street=[f"s{row % 9}" for row in range(200)])
+    params = {"n_estimators": 3000, "learning_rate": 0.2, "stop_early": True, "depth": 4}
+    task = replace(task, x=x, y=np.where(np.arange(200) % 7, task.y, 1 - task.y))
+    validated = configured(CatBoost(), task, 0, 1, params).fit(x[:150], task.y[:150], (x[150:], task.y[150:]))
+    assert validated.learned_params_["n_estimators"] < 200
+    refitted = configured(CatBoost(), task, 0, 1, params | validated.learned_params_).fit(x[:150], task.y[:150])
+    np.testing.assert_allclose(refitted.predict_proba(x), validated.predict_proba(x), atol=1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+def test_lightgbm_stops_early_without_a_deprecated_argument():
+    task = house_task()
+    estimator = configured(LightGBM(), task, 0, 1, {"n_estimators": 900, "stop_early": True})
+    assert estimator.fit(task.x[:90], task.y[:90], (task.x[90:], task.y[90:])).learned_params_["n_estimators"] < 900
+
+
+@pytest.mark.parametrize(
+    ("name", "quick"), [("realmlp", "n_epochs=24"), ("tabm", "n_epochs=24 tabm_k=2 batch_size=32"), ("xrfm", "")]
+)
+def test_pytabkits_methods_learn_from_a_messy_table_and_take_their_spaces(name, quick):
+    pytest.importorskip("pytabkit")
+    chosen = method(name, *(f"options.{name}.params.{setting}" for setting in quick.split()))
+    for kind in ("classification", "regression"):
+        task = messy(kind)
+        for params in ParameterSampler(chosen.space(kind), 1, random_state=0):
+            configured(chosen, task, 0, 1, params)
+        estimator = configured(chosen, task, 0, 1, {}).fit(task.x[:150], task.y[:150])
+        if kind == "regression":
+            assert np.corrcoef(estimator.predict(task.x[150:]), task.y[150:])[0, 1] > 0.8
+        else:
+            assert roc_auc_score(task.y[150:] == 2, class_probabilities(estimator, task.x[150:], 4)[:, 2]) > 0.85
+
+
+class Recorder(BaseEstimator):
+    """Stands in for an estimator that would download its weights."""
+
+    def __init__(self, **params):
+        self.params = params
+
+    def set_params(self, **params):
+        self.params |= params
+        return self
+
+
+def test_other_pfns_get_the_papers_model_and_our_device(monkeypatch):
+    monkeypatch.setenv("TABPFN_DISABLE_TELEMETRY", "")
+    monkeypatch.delenv("TABPFN_DISABLE_TELEMETRY")
+    for package, prefix in (("tabpfn", "TabPFN"), ("tabicl", "TabICL")):
+        classes = {f"{prefix}Classifier": Recorder, f"{prefix}Regressor": Recorder}
+        monkeypatch.setitem(sys.modules, package, SimpleNamespace(__spec__=object(), **classes))
+    tabpfn, tabicl = method("tabpfn_official"), method("tabicl")
+    for kind, weights, members in (("classification", "classifier", 4), ("regression", "regressor", 8)):
+        given = tabpfn.build(house_task(kind), 0, 1)[-1].params
+        assert (given["model_path"], given["n_estimators"]) == (f"tabpfn-v2-{weights}.ckpt", members)
+        assert given["device"] == tabicl.build(house_task(kind), 0, 1)[-1].params["device"] == "cpu"
+    assert os.environ["TABPFN_DISABLE_TELEMETRY"] == "1"
+    many = replace(house_task("classification"), y=np.arange(120) % 11)
+    assert (tabpfn.unsupported(many), tabicl.unsupported(many)) == ("more than 10 classes", None)

@@ -1,28 +1,33 @@
 import errno
 import subprocess
+import sys
+import threading
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from support import COMMAND, TINY_RUN, Faulty, house_task, houses, refusal, run, wait_until
+from sklearn.datasets import load_diabetes
+from support import COMMAND, TINY_RUN, Faulty, house_task, houses, refusal, run, settings_of, wait_until
 
+from pfnbench.baselines.boosters import LightGBM
 from pfnbench.harness import store
-from pfnbench.harness.evaluate import evaluate
-from pfnbench.harness.executors import run_locally
-from pfnbench.harness.plan import CELL_KEY, Job
-from pfnbench.harness.store import read_scores
-from pfnbench.runs.config import compose_config
+from pfnbench.harness.evaluate import Evaluation, score
+from pfnbench.harness.executors import run_locally, run_on_cluster
+from pfnbench.harness.methods import TrainedModel
+from pfnbench.harness.plan import Entry, Job
+from pfnbench.harness.store import CELL_KEY, read_scores
 
 pytestmark = pytest.mark.usefixtures("here")
 QUICK = "suite.only=[iris,diabetes] methods=[linear,mean] logger=csv workers=1"
 
 
-def job(method, budgets=(0,), timeout_s=60):
-    return Job(house_task(), 0, "m", method, budgets, 0, "none", 0, 0, 1, timeout_s)
+def job(method, budgets=(0,), timeout_s=60, candidates=0):
+    return Job(house_task(), 0, Entry("m", method), {}, budgets, candidates, timeout_s=timeout_s)
 
 
 def scores(out, settings):
-    evaluate(compose_config("evaluate", settings.split()), out)
+    score(Evaluation.plan(settings_of(f"evaluate {settings} 'out={out}'")))
     return read_scores([out])
 
 
@@ -61,6 +66,52 @@ def test_a_search_that_runs_out_of_candidates_counts_only_the_time_it_took():
     assert 0 < cell["tune_s"] < cell["budget_s"]
 
 
+def test_a_candidate_that_crashes_loses_and_the_finished_ones_count():
+    cells = run_locally(
+        [job(Faulty(tuned_fault="SIGKILL"), (20, 600)), job(Faulty(tuned_fault="SIGKILL"), candidates=2)], 1
+    )
+    assert [(cell["status"], cell["candidates"], cell["params"]) for cell in cells] == [("ok", 1, "{}")] * 3
+
+
+def test_a_baselines_worker_imports_no_torch_even_after_a_pfn():
+    class Spy(LightGBM):
+        def train(self, *arguments):
+            if "torch" in sys.modules:
+                raise RuntimeError("torch is loaded")
+            super().train(*arguments)
+
+        def identity(self):
+            return LightGBM().identity()
+
+    cells = run_locally([job(TrainedModel.load("kernel", "cpu")), job(Spy())], 1)
+    assert [cell["status"] for cell in cells] == ["ok", "ok"]
+
+
+def test_a_method_that_cannot_start_stops_the_run_before_any_cell(here):
+    (here / "conf/method").mkdir(parents=True)
+    (here / "conf/method/mine.yaml").write_text(
+        "_target_: pfnbench.baselines.external.External\nclassifier: sklearn.svm.SVC\nparams: {kernal: rbf}"
+    )
+    assert "mine cannot start" in refusal(f"evaluate --config-dir conf {QUICK} methods=[mean,mine] out=a")
+    assert not (here / "a/cells").exists()
+
+
+def test_every_cell_keeps_the_predictions_that_its_scores_come_from(here):
+    cells = scores(
+        here / "a", "suite.only=[diabetes] methods=[linear] folds=1 perturb.label_noise=[0.5] perturb.seeds=2"
+    )
+    assert cells[["suite", "perturbation", "repeat"]].to_numpy().tolist() == [
+        ["bundled", "label_noise", 0],
+        ["bundled", "label_noise", 1],
+        ["bundled", "none", 0],
+    ]
+    truth, kept = load_diabetes().target, store.Store(here / "a")
+    for cell in kept.cells.values():
+        predictions = kept.predictions(cell)
+        assert np.sqrt(np.mean((predictions.mean[:, 0] - truth[predictions.rows]) ** 2)) == pytest.approx(cell["rmse"])
+    assert cells["rmse"].nunique() == 3
+
+
 def test_a_search_that_ends_on_the_default_takes_its_finished_cell(here):
     settings = "suite.only=[iris] methods=[linear] folds=1 workers=1"
     scores(here / "a", settings)
@@ -73,8 +124,7 @@ def test_a_search_that_ends_on_the_default_takes_its_finished_cell(here):
 
 def test_another_evaluation_lends_only_the_cells_that_match(here):
     def borrowed(out, settings):
-        evaluate(compose_config("evaluate", f"{QUICK} {settings}".split()), here / out, reuse=here / "lender")
-        cells = read_scores([here / out])
+        cells = scores(here / out, f"{QUICK} {settings} reuse=lender")
         return len(cells), cells["fit_s"].isin(lender["fit_s"]).sum()
 
     lender = scores(here / "lender", f"{QUICK} folds=2")
@@ -110,7 +160,7 @@ def test_a_full_disk_keeps_finished_cells(here, monkeypatch):
     write = store.write_json
 
     def until_full(path, value):
-        if len(list(here.glob("a/cells/*.json"))) == 2:
+        if path.parent.name == "cells" and len(list(here.glob("a/cells/*.json"))) == 2:
             raise OSError(errno.ENOSPC, "No space left on device")
         write(path, value)
 
@@ -139,7 +189,7 @@ def test_other_data_weights_or_settings_never_give_a_stale_score(here):
 def test_a_dry_run_counts_and_runs_nothing(here, capsys):
     run(f"evaluate {QUICK} folds=10 budgets=[0,30,360] threads=2 perturb.missing=[0.1] dry_run=true out=a")
     assert "160 cells, 160 to run; 8.00 core-hours" in capsys.readouterr().err
-    assert not list(here.glob("a/*.*[!k]"))
+    assert not list(here.iterdir())
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_scores(here):
@@ -157,3 +207,30 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_scores(here):
         assert len(list(here.glob("far/cells/*.json"))) < 16
         assert process.wait(200) == 0
     pd.testing.assert_frame_equal(results(read_scores([here / "far"])), results(scores(here / "near", settings)))
+
+
+def test_a_worker_that_joins_a_cluster_gets_jobs_while_the_others_are_busy(here, monkeypatch):
+    from distributed import LocalCluster
+
+    begun, release = [], threading.Event()
+
+    def hold(job, workers):
+        begun.append(job)
+        release.wait(120)
+        return [{}]
+
+    monkeypatch.setattr("pfnbench.harness.executors.run_job", hold)
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "local_directory": here / "scratch"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options) as cluster:
+        finished = []
+        cells = run_on_cluster([job(Faulty())] * 6, cluster.scheduler_address)
+        client = threading.Thread(target=finished.extend, args=(cells,))
+        client.start()
+        try:
+            wait_until(lambda: begun)
+            cluster.scale(3)
+            wait_until(lambda: len(begun) == 3, 60)
+        finally:
+            release.set()
+            client.join()
+    assert len(finished) == 6

@@ -10,12 +10,14 @@ from pfnbench.priors.jumps import JumpPrior
 from pfnbench.priors.mixture import MixturePrior
 from pfnbench.priors.scm import SCMPrior
 from pfnbench.priors.scm.graph import sample_parents
-from pfnbench.runs.config import build, compose_config
+from pfnbench.runs.config import configure
+from pfnbench.runs.parts import build
+from pfnbench.training.settings import TrainSettings
 
 
 @pytest.mark.parametrize("name", names_in("pfnbench.conf", "prior"))
 def test_a_batch_depends_on_its_generator_alone(name):
-    prior = build(compose_config("train", [f"prior={name}"])["prior"])
+    prior = build(configure(TrainSettings, {"prior": name}).prior)
     before = torch.get_rng_state()
     first, again, other = (prior.sample(generator_for(key)) for key in (1, 1, 2))
     assert torch.equal(before, torch.get_rng_state())

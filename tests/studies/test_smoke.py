@@ -5,11 +5,16 @@ import pytest
 from support import run
 
 from pfnbench.cli.help import names_in
-from pfnbench.report.statistics import with_entries
+from pfnbench.report.entries import with_entries
+from pfnbench.runs.parts import build, checked
+from pfnbench.studies import sweep
 from pfnbench.studies.ablation import worth_table
 from pfnbench.studies.dva.claims import Estimate, _failure_of_va, estimate
-from pfnbench.studies.runner import load_settings
+from pfnbench.studies.runner import open_study
+from pfnbench.studies.settings import StudySettings
+from pfnbench.studies.study import Scores, Training
 from pfnbench.studies.tabular import main_table
+from pfnbench.training.prepare import model_parameters
 
 HEADLINE_TABLES = {
     "ablation": "cases",
@@ -32,7 +37,36 @@ def test_every_study_runs_at_smoke_scale(study, here):
     )
     for path in here.glob("a/evaluations/*/scores.csv"):
         assert (pd.read_csv(path)["status"] == "ok").all()
-    assert load_settings(study, "paper", {})[1].keys() == load_settings(study, "small", {})[1].keys()
+
+
+def declared(name, scale, here, **changes):
+    (here / "manifest.csv").touch()
+    study, code = open_study(StudySettings(name, scale, data=str(here), set=changes))
+    getattr(code, "plan", sweep.plan)(study)
+    return study
+
+
+@pytest.mark.parametrize("scale", ["small", "paper"])
+@pytest.mark.parametrize("name", names_in("pfnbench.experiments"))
+def test_every_run_and_evaluation_of_the_larger_scales_has_valid_settings(name, scale, here):
+    # One of each kind of run is enough.
+    few = {"seeds": [0], "deciding_seeds": [0], "rates": [1e-3], "backbones": ["cnn"]} if name == "dva" else {}
+    study = declared(name, scale, here, **few)
+    assert any(isinstance(step, Scores) for step in study.steps)
+    for step in (step for step in study.steps if isinstance(step, Training)):
+        for settings in study.training_settings(step.runs):
+            assert build(settings.prior).domain.features > 0
+            checked(model_parameters(settings.model), settings.model.settings, "model.")
+
+
+def test_at_paper_scale_the_convergence_runs_are_twice_as_long_as_the_deciding_ones(here):
+    study = declared("dva", "paper", here, parts=["variants", "convergence"], context_shares=[1])
+    runs = {out: values for step in study.steps if isinstance(step, Training) for out, values in step.runs.items()}
+    deciding, convergence = (
+        runs[study.out / "training" / part / "5d_transformer_dva_softmax_0"]["trainer.max_steps"]
+        for part in ("deciding", "convergence")
+    )
+    assert (deciding, convergence) == (round(6.4e8 / (2 * 420)), round(2 * 6.4e8 / (2 * 420)))
 
 
 def test_a_verdict_needs_the_whole_interval():

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from support import SHARED, houses, run
 
-from pfnbench.runs.config import build, compose_config
+from pfnbench.cli.overrides import suite_of
 from pfnbench.tasks.openml_suites import PINNED_TASKS
 
 RECORDED = SHARED / "data" / "openml_recorded" / "classification"
@@ -143,7 +143,7 @@ def load(server, *settings):
         "suite.attempts=2",
         *settings,
     ]
-    return build(compose_config("evaluate", listed)["suite"], seed=0, splits=10)
+    return suite_of(listed)
 
 
 def test_a_suite_is_filtered_before_download_and_then_needs_no_network(server):

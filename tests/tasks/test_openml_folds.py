@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from support import SHARED
 
-from pfnbench.runs.config import build, compose_config
+from pfnbench.cli.overrides import suite_of
 from pfnbench.tasks.openml_folds import JavaRandom, openml_assignment
 
 DATA = SHARED / "data"
@@ -46,7 +46,7 @@ def test_recorded_splits(kind, task, table):
 )
 def test_a_mirrors_first_fold_is_the_published_split(suite, mirror, folds, counts):
     settings = [f"suite={suite}", f"suite.mirror={DATA / mirror}", "suite.only=[credit-g,QSAR_fish_toxicity]"]
-    tasks = build(compose_config("evaluate", settings)["suite"], seed=3, splits=10).tasks
+    tasks = suite_of([*settings, "seed=3"]).tasks
     assert [len(task.folds) for task in tasks] == counts
     for task in tasks:
         tested = pd.read_parquet(DATA / folds / f"{task.name}.parquet").iloc[:, 0] == 0
@@ -63,6 +63,6 @@ def test_a_mirror_in_another_row_order_is_not_taken_for_the_published_split(here
     (here / "manifest.csv").write_text(
         "name,kind,file,target\ndiabetes,classification,t.parquet,TestedPositiveForDiabetes"
     )
-    suite = build(compose_config("evaluate", ["suite=tabarena", "suite.mirror=."])["suite"], seed=0, splits=10)
+    suite = suite_of(["suite=tabarena", "suite.mirror=."])
     assert suite.tasks[0].published_folds == ""
     assert "differ from the copies behind the project's results: diabetes" in " ".join(suite.notes)

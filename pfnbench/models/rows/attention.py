@@ -1,7 +1,8 @@
 """Attention rules: where a row PFN's queries, keys and values come from."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -14,8 +15,11 @@ from pfnbench.models.registry import ATTENTION_RULES, BACKBONES, SIMILARITIES
 
 
 @dataclass(frozen=True)
-class Wiring:
-    """What an attention rule is built from."""
+class NetworkSettings:
+    """The sizes and parts of the network that an attention rule is built into.
+
+    `inputs` is the width of a row of x, and `max_classes` is 0 for a model that only regresses.
+    """
 
     inputs: int
     max_classes: int
@@ -24,20 +28,28 @@ class Wiring:
     width: int
     layers: int
     heads: int
-    solver_steps: int
-    solver_heads: int
-    low_rank: bool = False
+    backbone_settings: Mapping[str, Any] = field(default_factory=dict)
+    similarity_settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 class AttentionRule(nn.Module, ABC):
-    """x is scaled, [tables, rows, inputs]; y is scaled, [tables, rows, outputs], or holds class indices."""
+    """How queries read the context. Further arguments of a subclass's `__init__` become settings of `model`.
 
-    def __init__(self, wiring: Wiring) -> None:
+    x is scaled, [tables, rows, inputs]. y is scaled, [tables, rows, outputs]; or, where `classes` is above 0, it holds
+    class indices. `encode` returns any state, and `read` turns it and the queries' x into a `Readout`.
+
+    Example:
+        @ATTENTION_RULES.register("mine")
+        class Mine(DecoupledValueAttention):
+            def __init__(self, network: NetworkSettings, temperature: float = 1.0): ...
+    """
+
+    def __init__(self, network: NetworkSettings) -> None:
         super().__init__()
-        self.wiring = wiring
-        self.embed_x = mlp(wiring.inputs, 2 * wiring.width, wiring.width)
-        self.backbone = BACKBONES[wiring.backbone](wiring.width, wiring.layers)
-        self.similarity = SIMILARITIES[wiring.similarity]()
+        self.network = network
+        self.embed_x = mlp(network.inputs, 2 * network.width, network.width)
+        self.backbone = BACKBONES[network.backbone](network.width, network.layers, **network.backbone_settings)
+        self.similarity = SIMILARITIES[network.similarity](**network.similarity_settings)
 
     @abstractmethod
     def encode(self, x: Tensor, y: Tensor, classes: int) -> Any: ...
@@ -84,21 +96,25 @@ class Projections(nn.Module):
 class LayeredRule(AttentionRule):
     """A stack of attention layers. Its state is each layer's keys and values."""
 
-    def __init__(self, wiring: Wiring) -> None:
-        super().__init__(wiring)
-        self.embed_y = nn.Linear(1 + wiring.max_classes, wiring.width)
-        self.layers: Any = nn.ModuleList(Projections(wiring.width, wiring.heads) for _ in range(wiring.layers))
-        self.norm = nn.LayerNorm(wiring.width)
+    def __init__(self, network: NetworkSettings) -> None:
+        super().__init__(network)
+        self.embed_y = nn.Linear(1 + network.max_classes, network.width)
+        self.layers: Any = nn.ModuleList(Projections(network.width, network.heads) for _ in range(network.layers))
+        self.norm = nn.LayerNorm(network.width)
 
     def target_codes(self, y: Tensor, classes: int) -> Tensor:
         """[tables, rows, outputs, 1 + classes]: y itself, or a zero and the one-hot label."""
         return functional.one_hot(y.long() + 1, classes + 1).to(y.dtype) if classes else y[..., None]
 
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """One read, with each tensor [tables, heads, rows, channels]. A subclass may override this alone."""
+        return self.similarity.attend(queries, keys, values)
+
     def first_layer_weights(self, state: Any, x: Tensor) -> Tensor:
         """[tables, heads, queries, rows], for inspection."""
         keys = state[0][0]
         identity = torch.eye(keys.shape[2]).to(keys).expand(*keys.shape[:2], -1, -1)
-        return self.similarity.attend(self.layers[0].queries(self.embed_x(x)), keys, identity)
+        return self.attend(self.layers[0].queries(self.embed_x(x)), keys, identity)
 
 
 @ATTENTION_RULES.register("va")
@@ -106,7 +122,7 @@ class VanillaAttention(LayeredRule):
     """Queries, keys and values all come from the sum of the x and y embeddings, so outputs share nothing."""
 
     def encode(self, x: Tensor, y: Tensor, classes: int) -> list[tuple[Tensor, Tensor]]:
-        targets = self.embed_y(functional.pad(self.target_codes(y, classes), (0, self.wiring.max_classes - classes)))
+        targets = self.embed_y(functional.pad(self.target_codes(y, classes), (0, self.network.max_classes - classes)))
         stream = (self.embed_x(x)[:, :, None] + targets).transpose(1, 2).flatten(0, 1)
         state, memory = [], None
         for index, layer in enumerate(self.layers):
@@ -124,7 +140,7 @@ class VanillaAttention(LayeredRule):
 
     def _advance(self, index: int, stream: Tensor, cached: tuple[Tensor, Tensor], memory: Any) -> tuple[Tensor, Any]:
         layer = self.layers[index]
-        read = layer.output(self.similarity.attend(layer.queries(stream), *cached))
+        read = layer.output(self.attend(layer.queries(stream), *cached))
         return self.backbone(index, stream, read, memory)
 
 
@@ -150,7 +166,7 @@ class DecoupledValueAttention(LayeredRule):
         means, weights, rest = [], [], 0.3 * self.norm(last)
         for layer, stream, (keys, codes) in zip(self.layers, streams, state, strict=True):
             values = codes.flatten(2)[:, None].expand(-1, layer.heads, -1, -1)
-            mean = self.similarity.attend(layer.queries(stream), keys, values).unflatten(-1, codes.shape[2:])
+            mean = self.attend(layer.queries(stream), keys, values).unflatten(-1, codes.shape[2:])
             weight, bias = layer.folded(self.embed_y.weight[:, : codes.shape[-1]], self.embed_y.bias)
             means.append(mean.permute(0, 2, 3, 1, 4).flatten(3))
             weights.append(weight)

@@ -15,7 +15,10 @@ Memory = Tensor | None
 
 
 class Backbone(nn.Module, ABC):
-    """Built as `Backbone(width, layers)`. `memory` starts as None, and is the backbone's own from layer to layer."""
+    """Built as `Backbone(width, layers)`; further arguments become settings of `model`.
+
+    `stream` and `read` are [tables, rows, width]. `memory` starts as None, and is the backbone's own between layers.
+    """
 
     @abstractmethod
     def forward(self, layer: int, stream: Tensor, read: Tensor, memory: Memory) -> tuple[Tensor, Memory]: ...

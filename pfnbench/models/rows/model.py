@@ -1,6 +1,9 @@
 """Row PFNs: one token a row, and any backbone, attention rule and similarity."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,8 +13,8 @@ from torch.nn import functional
 from pfnbench.models.base import PFN
 from pfnbench.models.distributions import Predictive, Rescaled
 from pfnbench.models.heads import RowHead
-from pfnbench.models.registry import ARCHITECTURES, ATTENTION_RULES
-from pfnbench.models.rows.attention import Wiring
+from pfnbench.models.registry import ARCHITECTURES, ATTENTION_RULES, BACKBONES, SIMILARITIES
+from pfnbench.models.rows.attention import NetworkSettings
 from pfnbench.models.scaling import TableScaling
 from pfnbench.priors.base import Context, Domain
 
@@ -25,6 +28,12 @@ class Encoded:
 
 @ARCHITECTURES.register("row")
 class RowPFN(PFN):
+    """A PFN with one token a row. `part_settings` go to whichever of the rule, backbone and similarity takes them.
+
+    Example:
+        RowPFN(prior.domain, backbone="lstm", attention="residual_dva", solver_steps=16)
+    """
+
     max_rows = 10_000
 
     def __init__(
@@ -38,17 +47,34 @@ class RowPFN(PFN):
         heads: int = 4,
         head: str = "adaptive",
         buckets: int = 32,
-        solver_steps: int = 64,
-        solver_heads: int = 1,
-        low_rank: bool = False,
         head_width: int | None = None,
+        **part_settings: Any,
     ) -> None:
         super().__init__(domain)
+        if min(width, layers, heads, buckets) < 1:
+            raise ValueError("A row PFN's width, layers, heads and buckets must be at least 1.")
+        parts = self.chosen_parts({"attention": attention, "backbone": backbone, "similarity": similarity})
+        for_rule, *for_others = (
+            {name: value for name, value in part_settings.items() if name in inspect.signature(part).parameters}
+            for part in parts
+        )
+        if unknown := set(part_settings).difference(
+            for_rule, *for_others, ("solver_steps", "solver_heads", "low_rank")
+        ):
+            raise TypeError(f"Neither {attention}, {backbone} nor {similarity} has a setting {unknown.pop()!r}.")
         inputs = domain.features * (2 if domain.missing else 1)
-        sizes = (width, layers, heads, solver_steps, solver_heads)
-        wiring = Wiring(inputs, domain.max_classes, backbone, similarity, *sizes, low_rank)
-        self.rule = ATTENTION_RULES[attention](wiring)
+        network = NetworkSettings(inputs, domain.max_classes, backbone, similarity, width, layers, heads, *for_others)
+        self.rule = ATTENTION_RULES[attention](network, **for_rule)
         self.head = RowHead(head, width, buckets, domain.max_classes, head_width or 2 * width)
+
+    @staticmethod
+    def chosen_parts(settings: Mapping[str, Any]) -> list[Callable[..., Any]]:
+        """The rule, the backbone and the similarity, each with only its own settings left as parameters."""
+        return [
+            partial(ATTENTION_RULES[settings["attention"]], None),
+            partial(BACKBONES[settings["backbone"]], None, None),
+            SIMILARITIES[settings["similarity"]],
+        ]
 
     def inputs(self, scaling: TableScaling, x: Tensor) -> Tensor:
         """Padded to the full width and rescaled to the same length, with a flag for each missing cell."""

@@ -15,7 +15,7 @@ from torch.nn import functional
 from pfnbench.models.base import mlp
 from pfnbench.models.heads import Readout
 from pfnbench.models.registry import ATTENTION_RULES
-from pfnbench.models.rows.attention import AttentionRule, Wiring
+from pfnbench.models.rows.attention import AttentionRule, NetworkSettings
 from pfnbench.models.rows.low_rank import LowRank
 from pfnbench.models.rows.similarity import POWERS
 from pfnbench.models.rows.solver import SolverGradient, refine_values
@@ -43,19 +43,26 @@ class ResidualDecoupledValueAttention(AttentionRule):
     """Each head has its own range and noise. A separate path, which sees how near the context is and how well each
     head fitted it, blends the heads and sets the uncertainty.
 
-    With `low_rank`, that path runs once a query and once a column, rather than once for each pair.
+    Args:
+        solver_steps: The most steps of conjugate gradients.
+        solver_heads: How many kernels are solved and blended.
+        low_rank: For smooth functions, with the rbf similarity: far fewer steps, and the separate path runs once a
+            query and once a column, rather than once for each pair.
     """
 
-    def __init__(self, wiring: Wiring) -> None:
-        super().__init__(wiring)
-        heads, width = wiring.solver_heads, wiring.width
+    def __init__(
+        self, network: NetworkSettings, solver_steps: int = 64, solver_heads: int = 1, low_rank: bool = False
+    ) -> None:
+        super().__init__(network)
+        self.solver_steps, self.low_rank = solver_steps, low_rank
+        heads, width = solver_heads, network.width
         spread = torch.arange(heads, dtype=torch.float32) - (heads - 1) / 2
         self.log_sharpness = nn.Parameter((spread * 0.9 - 0.3 * (heads + 1)) / 4)
         self.log_noise = nn.Parameter((spread * 1.8 - 3) / 4)
-        self.bend = nn.Linear(width, wiring.inputs, bias=False)
+        self.bend = nn.Linear(width, network.inputs, bias=False)
         self.bend_gate = nn.Parameter(torch.zeros(()))
-        if wiring.low_rank:
-            if wiring.similarity != "rbf":
+        if low_rank:
+            if network.similarity != "rbf":
                 raise ValueError("model.low_rank needs model.similarity=rbf.")
             self.describe_query = mlp(2 * heads, 2 * width, width)
             self.describe = mlp(heads * SUMMARY_SIZE, 2 * width, width)
@@ -68,7 +75,7 @@ class ResidualDecoupledValueAttention(AttentionRule):
         """The stream after the backbone, and the tied queries and keys: x, bent by the stream."""
         embedding = stream = self.embed_x(x)
         memory = None
-        for layer in range(self.wiring.layers):
+        for layer in range(self.network.layers):
             stream, memory = self.backbone(layer, stream, embedding, memory)
         stream = functional.rms_norm(stream, stream.shape[-1:])
         bent = self.bend(0.3 * self.bend_gate * stream).add_(x).double()
@@ -84,7 +91,7 @@ class ResidualDecoupledValueAttention(AttentionRule):
         y = (y - offset).double()[:, None].expand(-1, keys.shape[1], -1, -1)
         attend = self.similarity.product(keys, keys)
         noise = (4 * self.log_noise.double()).exp()[:, None, None] + 1e-12
-        low_rank, steps = LowRank.of(keys, noise) if self.wiring.low_rank else None, self.wiring.solver_steps
+        low_rank, steps = LowRank.of(keys, noise) if self.low_rank else None, self.solver_steps
 
         @torch.no_grad()
         def solve(right_side: Tensor) -> Tensor:

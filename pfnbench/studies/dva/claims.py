@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pfnbench.report.statistics import half_width
+from pfnbench.report.uncertainty import half_width
 
 VA, DVA = "transformer va", "transformer dva"
 ORDER = [DVA, f"{DVA} linear", VA, f"{VA} linear"]

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 import torch
 
@@ -11,8 +10,8 @@ from pfnbench.priors import generator_for
 from pfnbench.priors.gp import GPPrior
 from pfnbench.report import figures
 from pfnbench.report.document import Picture
-from pfnbench.studies.dva.runs import Scored, prior_settings, score_runs
-from pfnbench.studies.runner import Study
+from pfnbench.studies.dva.runs import Scored, prior_settings
+from pfnbench.studies.study import Study
 
 NORMAL_90 = 1.6449
 
@@ -96,21 +95,10 @@ def posterior_bands(study: Study, scored: Scored) -> Picture:
     return Picture("bands", "Medians and 90% bands over the exact GP's 90% band.", figure)
 
 
-def context_sizes(study: Study, scored: Scored) -> Picture:
-    runs, panels = {key: run for key, run in scored.runs.items() if key[1] == 0}, {}
-    for dimensions in sorted({variant.dimensions for variant, _ in runs}):
-        sizes = np.unique(
-            [
-                max(2, round(share * prior_settings(study, dimensions)["rows"]))
-                for share in study.settings.context_shares
-            ]
-        )
-        errors = {
-            int(rows): score_runs(study, f"rows_{rows}_{dimensions}d", runs, dimensions, int(rows))
-            .groupby("variant")["mse"]
-            .mean()
-            for rows in sizes
-        }
-        panels[f"{dimensions}D"] = dict(pd.DataFrame(errors).iterrows())
+def context_sizes(by_size: dict[tuple[int, int], Scored]) -> Picture:
+    errors: dict[int, dict[int, pd.Series]] = {}
+    for (dimensions, rows), scored in by_size.items():
+        errors.setdefault(dimensions, {})[rows] = scored.cells.groupby("variant")["mse"].mean()
+    panels = {f"{dimensions}D": dict(pd.DataFrame(own).iterrows()) for dimensions, own in errors.items()}
     figure = figures.curves(panels, "context rows", "MSE", yscale="log")
     return Picture("context_size", "Error against context size. The models were trained at the largest size.", figure)

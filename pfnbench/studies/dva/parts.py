@@ -1,18 +1,21 @@
-"""What the study runs, and its tables."""
+"""The study's parts. Each declares its runs, and returns the function that makes its sections once those have run."""
 
 import itertools
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from pfnbench.report.document import Section, Table
-from pfnbench.report.statistics import half_width
+from pfnbench.report.uncertainty import half_width
 from pfnbench.studies import powerflow
 from pfnbench.studies.dva import pictures
 from pfnbench.studies.dva.claims import DVA, bias_cut, claims_table, localisation
-from pfnbench.studies.dva.runs import Scored, Variant, train_and_score
-from pfnbench.studies.runner import Study, labelled
+from pfnbench.studies.dva.runs import Scored, Variant, score_context_sizes, train_and_score
+from pfnbench.studies.study import Scores, Study, labelled
 
+Sections = Callable[[], list[Section]]
 RULES = ("va", "dva", "residual_dva")
 COLUMNS = {
     "nll": "NLL",
@@ -52,23 +55,26 @@ def _section(study: Study, name: str, title: str, scored: Scored) -> Section:
     )
 
 
-def residual(study: Study) -> list[Section]:
+def residual(study: Study) -> Sections:
     variants = [Variant(width, "transformer", "residual_dva", "rbf") for width in study.settings.residual]
     scored = train_and_score(study, "residual", variants, study.settings.seeds)
-    return [_section(study, "residual", "Residual DVA with the rbf similarity", scored)]
+    return lambda: [_section(study, "residual", "Residual DVA with the rbf similarity", scored)]
 
 
-def priors(study: Study) -> list[Section]:
+def priors(study: Study) -> Sections:
     settings = study.settings
     chosen = {**settings.network, **settings.across_priors}
-    runs = study.train_all({name: {"prior": name, **chosen} for name in settings.prior_names}, "priors/{}".format)
+    runs = study.train({name: {"prior": name, **chosen} for name in settings.prior_names}, "priors/{}".format)
     suite = {"suite": "prior", "suite.datasets": settings.datasets}
-    losses = {
-        f"on {name}": study.evaluate(f"prior_{name}", [*labelled(runs), "mean"], suite, {"prior@suite.prior": name})
-        .groupby("entry")["nll"]
-        .mean()
+    scores = {
+        name: study.evaluate(f"prior_{name}", [*labelled(runs), "mean"], suite, {"prior@suite.prior": name})
         for name in runs
     }
+    return partial(_priors_sections, scores)
+
+
+def _priors_sections(scores: dict[str, Scores]) -> list[Section]:
+    losses = {f"on {name}": own.cells.groupby("entry")["nll"].mean() for name, own in scores.items()}
     table = pd.DataFrame(losses).rename_axis("trained on")
     return [
         Section(
@@ -95,9 +101,12 @@ def settling_table(scored: Scored) -> pd.DataFrame:
     return by_seed.groupby(["dimensions", "attention"]).mean()
 
 
-def convergence(study: Study) -> list[Section]:
-    settings, scored = study.settings, _deciding_runs(study, "convergence")
-    pairs = pictures.attention_by_distance(study, scored)
+def convergence(study: Study) -> Sections:
+    return partial(_convergence_sections, study, _deciding_runs(study, "convergence"))
+
+
+def _convergence_sections(study: Study, scored: Scored) -> list[Section]:
+    settings, pairs = study.settings, pictures.attention_by_distance(study, scored)
     rows = {0: bias_cut(scored.cells, settings.deciding), 2: localisation(pairs)}
     claims = pd.DataFrame([dict(settings.claims[index]) | row for index, row in rows.items()])
     section = _section(study, "convergence", "The deciding comparison, run until it settles", scored)
@@ -108,7 +117,7 @@ def convergence(study: Study) -> list[Section]:
     return [Section(section.title, [*section.items, *more])]
 
 
-def variants(study: Study) -> list[Section]:
+def variants(study: Study) -> Sections:
     settings = study.settings
     listed = [Variant(*parts) for parts in itertools.product(settings.dimensions, settings.backbones, RULES)]
     listed += [Variant(width, "transformer", rule, "linear") for width in settings.linear for rule in RULES]
@@ -116,19 +125,24 @@ def variants(study: Study) -> list[Section]:
     listed = [Variant(width, "transformer", rule) for width in settings.wide for rule in RULES]
     grid += train_and_score(study, "wide", listed, settings.seeds)
     deciding = _deciding_runs(study, "deciding")
-    pairs = pictures.attention_by_distance(study, deciding)
-
     wanted = {f"{DVA}/{seed}": {**settings.powerflow_model, "seed": seed} for seed in settings.deciding_seeds}
-    runs = study.train_all(wanted, lambda label: label.replace(DVA, "powerflow"))
+    runs = study.train(wanted, lambda label: label.replace(DVA, "powerflow"))
     power = powerflow.score(
         study, "powerflow", runs, ["per_bus", "least_squares", "mean"], settings.powerflow_scenarios
     )
-    claims = claims_table(settings, grid.cells, deciding.cells, pairs, power, powerflow.PER_BUS)
+    return partial(_variants_sections, study, grid, deciding, power, score_context_sizes(study, deciding))
+
+
+def _variants_sections(
+    study: Study, grid: Scored, deciding: Scored, power_scores: Scores, by_size: dict[tuple[int, int], Scored]
+) -> list[Section]:
+    pairs, power = pictures.attention_by_distance(study, deciding), powerflow.cells_of(power_scores)
+    claims = claims_table(study.settings, grid.cells, deciding.cells, pairs, power, powerflow.PER_BUS)
     caption = "Intervals are 95%. The thresholds are our reading of the slides, and the backbones' wiring is ours."
     views = [
         pictures.attention_figure(pairs),
         pictures.posterior_bands(study, grid),
-        pictures.context_sizes(study, deciding),
+        pictures.context_sizes(by_size),
     ]
     return [
         Section(
@@ -144,6 +158,10 @@ def variants(study: Study) -> list[Section]:
     ]
 
 
-def run(study: Study) -> list[Section]:
+def plan(study: Study) -> list[Sections]:
     parts = {part.__name__: part for part in (variants, convergence, residual, priors)}
-    return [section for name in study.settings.parts for section in parts[name](study)]
+    return [parts[name](study) for name in study.parts(*parts)]
+
+
+def sections(study: Study, planned: list[Sections]) -> list[Section]:
+    return [section for part in planned for section in part()]

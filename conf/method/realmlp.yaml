@@ -1,0 +1,3 @@
+_target_: pfnbench.baselines.tabkit.RealMLP
+device: ${device}
+params: {}  # for the library's estimator

@@ -1,0 +1,3 @@
+_target_: pfnbench.baselines.tabkit.TabM
+device: ${device}
+params: {}  # for the library's estimator

@@ -1,0 +1,256 @@
+"""A study's work: first declared, then checked as a whole, and only then run."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+from omegaconf import OmegaConf
+
+from pfnbench.baselines import Method
+from pfnbench.harness.cells import Workers, request_for
+from pfnbench.harness.evaluate import Evaluation, Work, check_starts, describe, score
+from pfnbench.harness.methods import TrainedModel
+from pfnbench.harness.settings import EvaluateSettings
+from pfnbench.harness.suites import load_suite
+from pfnbench.models.storage import FILE_NAME
+from pfnbench.report.entries import with_entries
+from pfnbench.runs.config import configure, literal
+from pfnbench.studies.files import StudyFile
+from pfnbench.studies.settings import StudySettings
+from pfnbench.tasks import Suite
+from pfnbench.training.parallel import train_all
+from pfnbench.training.prepare import across_a_sweep, prepare
+from pfnbench.training.record import check_folder, decisive
+from pfnbench.training.settings import TrainSettings
+
+# What the study itself decides for its runs and evaluations.
+RESERVED = ("out", "logger", "methods", "dry_run", "metrics", "published", "plugins", "config_dirs")
+PATHS = ("suite.path", "suite.mirror", "init", "reuse")
+Key = TypeVar("Key")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A training setting that earlier runs decide. The checks use `stand_in`, and `choose` is called once those end."""
+
+    stand_in: Any
+    choose: Callable[[], Any]
+
+
+@dataclass(eq=False)
+class Training:
+    """Runs that may train side by side: each one's values, by folder."""
+
+    runs: dict[Path, dict[str, Any]]
+
+
+@dataclass(eq=False)
+class Scores:
+    """An evaluation that has been declared."""
+
+    study: "Study"
+    settings: EvaluateSettings
+    result: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The cells asked for, one a row, with `entry`, `failed` and `seconds`. Runs whatever is still to run."""
+        self.study.run()
+        return with_entries(self.result)
+
+
+def labelled(runs: Mapping[str, Path]) -> list[Mapping[str, Any]]:
+    return [{label: run} for label, run in runs.items()]
+
+
+def _plain(value: Any) -> Any:
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+
+
+class Study:
+    """`settings` is the study's file at one scale, and `command` the settings of `reproduce`.
+
+    Example:
+        runs = study.train({"va": {"model.attention": "va"}})
+        scores = study.evaluate("gp", [*labelled(runs), "exact_gp"], {"suite": "gp"})
+    """
+
+    def __init__(self, file: StudyFile, command: StudySettings) -> None:
+        self.file, self.command, self.out = file, command, command.folder
+        self.settings: Any = file.entries
+        self.plugins = [*file.design.plugins, *command.plugins]
+        self.config_dirs = [*command.config_dirs, *map(file.beside, file.design.config_dirs)]
+        self.steps: list[Training | Scores] = []
+        self.uses_data, self._finished = False, 0
+        self._suites: dict[str, Suite] = {}
+        self.workers = Workers()
+
+    def parts(self, *known: str) -> list[str]:
+        """The file's `parts`, each of which must be one of `known`."""
+        listed = _plain(self.settings.parts)
+        chosen = listed if isinstance(listed, list) else [listed]
+        if unknown := [part for part in chosen if part not in known]:
+            raise ValueError(f"The study has no part {unknown[0]!r}; choose from {', '.join(known)}.")
+        return chosen
+
+    def _values(self, parts: Sequence[Mapping[str, Any]], command: Mapping[str, Any]) -> dict[str, Any]:
+        values = {name: _plain(value) for part in parts for name, value in part.items()}
+        values |= {name: self.file.beside(values[name]) for name in PATHS if isinstance(values.get(name), str)}
+        values |= command
+        if taken := [name for name in values if name.lstrip("+").partition(".")[0] in RESERVED]:
+            raise ValueError(f"{taken[0]} is set for the whole study, not for one of its runs or evaluations.")
+        return values
+
+    def _configure(self, kind: Any, values: Mapping[str, Any], out: Path) -> Any:
+        settings = configure(kind, literal(values), self.config_dirs)
+        shared = {"out": str(out), "plugins": self.plugins, "logger": self.command.logger}
+        return replace(settings, seed=settings.seed + self.command.seed, **shared)
+
+    def training_settings(self, runs: Mapping[Path, Mapping[str, Any]], decided: bool = False) -> list[TrainSettings]:
+        """For the values of each folder's run. Unless `decided`, a deferred value is its stand-in."""
+
+        def known(value: Any) -> Any:
+            return (value.choose() if decided else value.stand_in) if isinstance(value, Deferred) else value
+
+        listed = [({name: known(value) for name, value in values.items()}, out) for out, values in runs.items()]
+        return across_a_sweep([self._configure(TrainSettings, *run) for run in listed])
+
+    def training_values(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        """A run's own values, over the file's `training`, and under the command's `train`."""
+        return self._values([{"trainer.threads": 1}, self.file.design.training, own], self.command.train)
+
+    def train(self, runs: Mapping[Key, Mapping[str, Any]], name: Callable[[Key], str] = str) -> dict[Key, Path]:
+        """Declares a run for each key's values. Returns their folders, which `name` names."""
+        folders = {key: self.out / "training" / name(key).replace(" ", "_") for key in runs}
+        self.steps.append(Training({folders[key]: self.training_values(own) for key, own in runs.items()}))
+        return folders
+
+    def evaluate(
+        self, name: str, methods: Sequence[str | Mapping[str, Any]], *values: Mapping[str, Any], label: str = ""
+    ) -> Scores:
+        """Declares an evaluation, in the folder `name`. Later `values` win.
+
+        A method {label: run} gets that label, and the suite gets `label`, if one is given.
+        """
+        merged = self._values([self.file.design.evaluation, *values], self.command.evaluate)
+        if merged.get("suite") == "folder" and not merged.get("suite.path"):
+            merged["suite.path"] = self._data()
+        settings = self._configure(EvaluateSettings, merged, self.out / "evaluations" / name)
+        own = dict(settings.suite.settings)
+        if self.command.data and own.get("pinned") and own.get("mirror", "") is None:
+            own["mirror"] = self._data()
+        listed = [one if isinstance(one, str) else {key: str(run) for key, run in one.items()} for one in methods]
+        suite = replace(settings.suite, settings=own, label=label or settings.suite.label)
+        settings = replace(settings, methods=listed, suite=suite)
+        # Values for all evaluations may name methods that only some of them have.
+        elsewhere = self._named_for_all() - settings.named_methods.keys()
+        options = {method: own for method, own in settings.options.items() if method not in elsewhere}
+        lists = {
+            key: [one for one in getattr(settings, key) if one not in elsewhere] for key in ("archived", "rescore")
+        }
+        scores = Scores(self, replace(settings, options=options, **lists))
+        self.steps.append(scores)
+        return scores
+
+    def _data(self) -> str:
+        if not self.command.data:
+            raise ValueError(f"The study {self.command.study} runs on a folder of tables. Give it with data=FOLDER.")
+        self.uses_data = True
+        return self.command.data
+
+    def _named_for_all(self) -> set[str]:
+        shared = self.file.design.evaluation | self.command.evaluate
+        about_methods = ("options", "archived", "rescore")
+        values = {name: value for name, value in shared.items() if name.lstrip("+").startswith(about_methods)}
+        settings = configure(EvaluateSettings, literal(values))
+        return {*settings.options, *settings.archived, *settings.rescore}
+
+    def _load(self, settings: EvaluateSettings) -> Suite:
+        key = json.dumps([settings.suite.to_mapping(), settings.seed, settings.splits], default=str)
+        if key not in self._suites:
+            self._suites[key] = load_suite(settings)
+        return self._suites[key]
+
+    def _check_training(self, step: Training, untrained: dict[str, Method], waiting: dict[str, TrainSettings]) -> None:
+        for values, settings in zip(step.runs.values(), self.training_settings(step.runs), strict=True):
+            run = prepare(settings)
+            deferred = any(isinstance(value, Deferred) for value in values.values())
+            if not ((Path(settings.out) / FILE_NAME).exists() if deferred else check_folder(run)):
+                untrained[settings.out] = TrainedModel.stand_in(run.model, decisive(run.settings.to_mapping()))
+                waiting[settings.out] = settings
+
+    def check(self) -> list[Evaluation]:
+        """Builds every model, loads every table and starts every method, and says what is left to do."""
+        untrained: dict[str, Method] = {}
+        waiting: dict[str, TrainSettings] = {}
+        evaluations, lines = [], []
+        named = {label for step in self.steps if isinstance(step, Scores) for label in step.settings.named_methods}
+        if unused := self._named_for_all() - named:
+            raise ValueError(f"evaluate names the method {unused.pop()}, which the study does not have.")
+        if self.command.data and not self.uses_data:
+            raise ValueError(
+                f"At scale={self.command.scale}, this study takes no tables from data={self.command.data}."
+            )
+        if self.command.train and not any(isinstance(step, Training) and step.runs for step in self.steps):
+            raise ValueError(f"This study trains nothing, so train.{next(iter(self.command.train))} has no use.")
+        for step in self.steps:
+            if isinstance(step, Training):
+                self._check_training(step, untrained, waiting)
+                continue
+            evaluation = Evaluation.plan(step.settings, untrained, self._load)
+            evaluations.append(evaluation)
+            work = Work.of(evaluation)
+            check_starts(work.left, self.workers)
+            notes = [*work.notes, *_check_limits(evaluation)]
+            lines += [f"{Path(step.settings.out).name}: {describe(len(evaluation.cells), work.left)}"]
+            lines += [f"  {note}" for note in notes]
+        runs = {out for step in self.steps if isinstance(step, Training) for out in step.runs}
+        log.info("\n".join([_describe_training(len(runs), list(waiting.values())), *lines]))
+        return evaluations
+
+    def run(self) -> None:
+        """Runs the steps that were declared since the last call, in order."""
+        for step in self.steps[self._finished :]:
+            if isinstance(step, Training):
+                if any(evaluated.settings.device != "cpu" for evaluated in self.steps if isinstance(evaluated, Scores)):
+                    self.workers.stop()  # they would hold on to the GPU's memory
+                train_all(self.training_settings(step.runs, decided=True), self.out.name, self.command.workers)
+            else:
+                log.info("Evaluating %s", Path(step.settings.out).name)
+                step.result = score(Evaluation.plan(step.settings, load=self._load), self.workers)
+            self._finished += 1
+
+
+def _check_limits(evaluation: Evaluation) -> list[str]:
+    """A note for each method that cannot take some tables. A trained model that can take none is refused."""
+    reasons: dict[str, dict[str, str]] = {entry.name: {} for entry in evaluation.entries}
+    taken: Counter[str] = Counter()
+    for job in evaluation.jobs:
+        if job.fold == 0 and job.condition.repeat == evaluation.settings.perturb.seeds[0] * bool(job.condition.level):
+            if reason := job.entry.method.unsupported(request_for(job).task):
+                reasons[job.entry.name][job.task.name] = reason
+            else:
+                taken[job.entry.name] += 1
+    notes = []
+    for entry in evaluation.entries:
+        if own := reasons[entry.name]:
+            table, reason = next(iter(own.items()))
+            note = f"{entry.name} cannot take {len(own)} of the tables, such as {table}: {reason}"
+            if isinstance(entry.method, TrainedModel) and not taken[entry.name]:
+                raise ValueError(f"In {Path(evaluation.settings.out).name}, {note}")
+            notes.append(note)
+    return notes
+
+
+def _describe_training(runs: int, waiting: list[TrainSettings]) -> str:
+    timed = [run.trainer.max_minutes for run in waiting if run.trainer.max_minutes is not None]
+    counted = [run.trainer for run in waiting if run.trainer.max_minutes is None]
+    steps = sum(trainer.default_steps if trainer.max_steps is None else trainer.max_steps for trainer in counted)
+    budgets = [f"up to {sum(timed):g} minutes"] * bool(timed) + [f"{steps:,} steps"] * bool(counted)
+    return f"training: {runs} runs, {len(waiting)} to run" + (f"; {' and '.join(budgets)}" if budgets else "")
