@@ -17,9 +17,9 @@ UNITLESS = {"classification": "roc_auc", "regression": "r2"}
 LEVEL_NAMES_OF_FORMAT_1 = {
     "uninformative": "share of the final columns",
     "outliers": "largest factor",
-    "drop_rows": "share of the training rows",
-    "drop_features": "share of the columns",
-    "missing": "share of the values",
+    "drop_rows": "share of the training rows dropped",
+    "drop_features": "share of the columns dropped",
+    "missing": "share of the values blanked",
 }
 
 

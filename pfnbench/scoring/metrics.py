@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn import metrics
 
 from pfnbench.scoring.predictions import Predictions
@@ -13,11 +14,16 @@ CRPS_NODES = 100
 
 
 def one_vs_rest_auc(y: np.ndarray, probabilities: np.ndarray) -> float:
-    """The mean over the classes present; NaN if there is only one."""
-    present = np.unique(y)
+    """The mean over the classes present; NaN if there is only one.
+
+    AUC = U / (members × others), with Mann and Whitney's U. One ranking serves all classes, where a call of
+    scikit-learn's function for each would take longer than all the rest of storing a cell.
+    """
+    present, members = np.unique(y, return_counts=True)
     if len(present) < 2:
         return np.nan
-    return float(np.mean([metrics.roc_auc_score(y == label, probabilities[:, label]) for label in present]))
+    rank_sums = (rankdata(probabilities[:, present], axis=0) * (y[:, None] == present)).sum(0)
+    return float(np.mean((rank_sums - members * (members + 1) / 2) / (members * (len(y) - members))))
 
 
 @METRICS.register("roc_auc", kind="classification", label="AUC", best="high")

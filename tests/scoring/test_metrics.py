@@ -41,6 +41,13 @@ def test_classification_metrics_agree_with_scikit_learn(classes):
     assert "rmse" not in scores
 
 
+def test_auc_counts_ties_as_half_and_skips_absent_classes():
+    predictions = classified(4)
+    y, coarse = predictions.target.clip(1), predictions.probabilities.round(1)
+    expected = np.mean([metrics.roc_auc_score(y == label, coarse[:, label]) for label in (1, 2, 3)])
+    assert METRICS["roc_auc"](replace(predictions, target=y, probabilities=coarse)) == pytest.approx(expected)
+
+
 def test_calibration_error_by_hand():
     # Four rows at 95% of which two are right, and one at 60% that is right.
     probabilities = np.array([[0.95, 0.05]] * 4 + [[0.4, 0.6]])
