@@ -70,12 +70,14 @@ def _leader(comparison: Comparison) -> str:
 def _verdicts(comparison: Comparison) -> str:
     if (table := differences(comparison)).empty or table[P_HOLM].isna().all():
         return ""
-    parts = [
-        f"{verdict}: {', '.join(f'{entry} ({_p(p)})' for entry, p in own[P_HOLM].items())}"
-        for verdict in ("better", "worse", UNDECIDED)
+    reference = comparison.view.reference
+    openings = {"better": "Better than", "worse": "Worse than", UNDECIDED: "Not told apart from"}
+    sentences = [
+        f" {opening} {reference}: {', '.join(f'{entry} ({_p(p)})' for entry, p in own[P_HOLM].items())}."
+        for verdict, opening in openings.items()
         if len(own := table[table["verdict"] == verdict])
     ]
-    return f" Against {comparison.view.reference}, with Holm's correction, {'; '.join(parts)}."
+    return "".join(sentences) + " The p-values have Holm's correction." * (len(table) > 1)
 
 
 def finding(comparison: Comparison, suite: str = "") -> str:
@@ -119,7 +121,7 @@ def summary(found: Sequence[Condition], view: View) -> Items:
     columns: dict[str, pd.Series] = {}
     for one in shown:
         suite, comparison = one.suite if several_suites else "", one.comparison
-        title = ", ".join(filter(None, [suite, comparison.metric.label, one.damage]))
+        title = ", ".join(filter(None, [suite, f"norm. {comparison.metric.label}", one.damage]))
         scores = pd.Series({entry: comparison.score(entry) for entry in comparison.raw})
         columns |= {
             title: scores.map(lambda score: score.mean),
@@ -127,7 +129,9 @@ def summary(found: Sequence[Condition], view: View) -> Items:
         }
     table = pd.DataFrame(columns).rename_axis("method")
     best: dict = dict.fromkeys((*list(columns)[::2], ALL), "high")
-    caption = "Scores normalised within each column, ± half the width of a 95% interval."
+    caption = (
+        "Scores from 0, the worst in the column on a table, to 1, the best; ± is half the width of a 95% interval."
+    )
     # A table counts once, with its mean over the clean and the perturbed conditions.
     stacked = pd.concat([one.comparison.normalised_seeds for one in shown], keys=[one.suite for one in shown])
     seeds, everywhere = stacked.dropna(axis=1).groupby(level=[0, 1]).mean(), table.iloc[:, ::2].dropna().index

@@ -28,14 +28,16 @@ def scope(comparison: Comparison) -> str:
 
 
 def _ratings(comparison: Comparison) -> tuple[pd.DataFrame, str]:
-    """Elo ratings, and what is rated 1000."""
+    """Elo ratings, and a sentence on their scale."""
     cells = comparison.cells
     splits = (
         comparison.merits.groupby([cells[name] for name in ("dataset", "fold", "repeat", "entry")]).mean().unstack()
     )
     lost = (comparison.raw == -np.inf).loc[splits.index.get_level_values(0), splits.columns].to_numpy()
     anchor = next(iter(cells.loc[cells["run"] == ELO_ANCHOR, "entry"]), None)
-    return elo(without_rounding(splits.mask(lost, -np.inf)), anchor), anchor or "the mean"
+    return elo(
+        without_rounding(splits.mask(lost, -np.inf)), anchor
+    ), f"Elo is 1000 for {anchor}." if anchor else "Elo ratings average 1000."
 
 
 def main_table(comparison: Comparison, name: str) -> Table:
@@ -53,10 +55,10 @@ def main_table(comparison: Comparison, name: str) -> Table:
     )
     if len(entries) > 1:
         table["win rate"] = (len(entries) - table["rank"]) / (len(entries) - 1)
-        ratings, anchor = _ratings(comparison)
+        ratings, scale = _ratings(comparison)
         table["Elo"], table["Elo ±"] = ratings["Elo"], (ratings["high"] - ratings["low"]) / 2
         table["Elo low"], table["Elo high"] = ratings["low"], ratings["high"]
-        caption += f" Elo is 1000 for {anchor}."
+        caption += f" {scale}"
     if len(paired := differences(comparison)):
         table = table.join(paired[[difference_label(comparison), f"{difference_label(comparison)} ±", P_HOLM]])
         caption += f" {difference_caption(comparison)}"

@@ -43,6 +43,9 @@ def completed(settings: ReportSettings) -> ReportSettings:
     if settings.group_by and list(settings.group_by) != stored["group_by"]:
         stored = {name: stored[name] for name in ("metrics", "published")}
     defaults = {name: value for name, value in stored.items() if value and not getattr(settings, name)}
+    if labels := stored.get("labels"):
+        unused = set(stored["metrics"] or ()) - set(settings.metrics) if settings.metrics else set()
+        defaults["labels"] = {name: label for name, label in labels.items() if name not in unused} | settings.labels
     return replace(settings, runs=runs, out=Path(settings.out or out).expanduser(), **defaults)
 
 

@@ -170,6 +170,7 @@ class Table:
                     rf"\caption{{{escape(self.caption)}}}",
                     rf"\label{{tab:{self.name}}}",
                 ),
+                r"\smallskip",
                 r"\providecommand{\resizebox}[3]{#3}",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 r"\begin{tabular}{" + "".join("r" if numeric else "l" for numeric in self.numeric) + "}",

@@ -94,7 +94,7 @@ def test_a_study_keeps_its_suites_apart_and_its_choices(stored, report, here):
     (here / "study/study.json").write_text(json.dumps({"report": {"group_by": ["attention"], "reference": "dva"}}))
     summary = report("study")("summary")
     assert (list(summary.index), summary["p (Holm)"].count()) == (["mine", "dva", "va"], 2)
-    assert {"gp, RMSE", "real tables, RMSE"} < set(summary)
+    assert {"gp, norm. RMSE", "real tables, norm. RMSE"} < set(summary)
     assert report("study --metric mae")("real_tables_regression_reference")["ties"].tolist() == [3, 3]
 
 
