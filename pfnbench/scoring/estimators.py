@@ -22,7 +22,9 @@ def class_probabilities(estimator: Any, x: Any, classes: int) -> np.ndarray:
 
 
 def _truth(task: "Task", test: np.ndarray) -> Predictions:
-    return Predictions(np.asarray(test), task.y[test] if task.classes else task.y[test].reshape(len(test), -1))
+    rows = np.asarray(test) if task.source_rows is None else task.source_rows[test]
+    target = task.y[test] if task.classes else task.y[test].reshape(len(test), -1)
+    return Predictions(rows, target, class_names=task.class_names)
 
 
 def _mean(estimator: Any, x: Any) -> np.ndarray:
