@@ -18,7 +18,7 @@ from typing import Any
 
 import pandas as pd
 
-from pfnbench.runs.folder import write_atomically, write_json
+from pfnbench.runs.folder import read_json, write_atomically, write_json
 from pfnbench.scoring import BUILT_IN, Metric, Predictions, scores_of
 from pfnbench.scoring.parquet import read_predictions, write_predictions
 from pfnbench.tables.writing import restore_text, write_csv
@@ -61,18 +61,9 @@ def scores_for(cell: Mapping[str, Any], predictions: Predictions, metrics: Itera
     return {prefix + name: score for name, score in scores_of(predictions, metrics).items()}
 
 
-def read_json(path: Path, kind: type, remedy: str) -> Any:
-    try:
-        if isinstance(value := json.loads(path.read_bytes()), kind):
-            return value
-    except ValueError:
-        pass
-    raise ValueError(f"{path} is damaged. {remedy}")
-
-
 def read_history(out: Path) -> list[dict[str, Any]]:
     path = out / "evaluations.json"
-    return read_json(path, list, "Restore it or delete it: it holds no scores.") if path.is_file() else []
+    return read_json(path, "Restore it or delete it: it holds no scores.") if path.is_file() else []
 
 
 def _migrated(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -107,8 +98,8 @@ def _read_csv(path: Path) -> pd.DataFrame:
 
 def _read_cell(path: Path) -> Cell:
     remedy = "Delete it, and its cell will run again."
-    cell = read_json(path, dict, remedy)
-    if set(REQUIRED) - set(cell):
+    cell = read_json(path, remedy)
+    if not isinstance(cell, dict) or set(REQUIRED) - set(cell):
         raise ValueError(f"{path} is damaged. {remedy}")
     return cell
 
@@ -171,7 +162,7 @@ def copy_predictions(cell: Mapping[str, Any], source: Path, out: Path) -> None:
 def read_pending(out: Path) -> dict[str, str]:
     """The method of each cell that was planned, by its id. After a kill, some of them will have finished."""
     path = out / "pending.json"
-    return read_json(path, dict, "Delete it: it only lists unfinished cells.") if path.is_file() else {}
+    return read_json(path, "Delete it: it only lists unfinished cells.") if path.is_file() else {}
 
 
 class Store:

@@ -8,7 +8,6 @@ from pfnbench.report.differences import P_HOLM, against_reference, difference_ca
 from pfnbench.report.document import Items, Picture, Table
 from pfnbench.report.elo import elo
 from pfnbench.report.failures import filled
-from pfnbench.report.robustness import robustness  # noqa: F401
 from pfnbench.report.statistics import Comparison, by_seed, over_seeds, raw_means, without_rounding
 
 BARELY_TUNED = 5

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pfnbench.harness import store
 from pfnbench.report.settings import ReportSettings
-from pfnbench.runs.folder import exclusive, write_json
+from pfnbench.runs.folder import exclusive, read_json, write_json
 
 REPLACE_REMEDY = "These runs cannot share a report, unless --replace or --drop leaves one version of each method."
 STUDY_DEFAULTS = ("group_by", "reference", "metrics", "labels", "pool", "blends", "published")
@@ -28,7 +28,7 @@ def _evaluations(run: Path) -> list[Path]:
 
 def read_study(run: Path) -> dict[str, Any]:
     path = run / "study.json"
-    return store.read_json(path, dict, "Run the study's command again.") if path.is_file() else {}
+    return read_json(path, "Run the study's command again.") if path.is_file() else {}
 
 
 def completed(settings: ReportSettings) -> ReportSettings:

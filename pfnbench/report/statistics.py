@@ -7,13 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pfnbench.report.entries import with_entries  # noqa: F401
 from pfnbench.report.failures import MEAN_BASELINE, filled
-from pfnbench.report.uncertainty import Estimate, estimate, half_width, wilcoxon  # noqa: F401
+from pfnbench.report.uncertainty import Estimate, estimate
 from pfnbench.scoring import BUILT_IN, Metric
 from pfnbench.scoring.registry import merit
 
-METRICS = {name: (metric.label, 1 if metric.best == "high" else -1) for name, metric in BUILT_IN.items()}
 HEADLINE = {"classification": "roc_auc", "regression": "rmse"}
 SECOND = {"classification": "accuracy", "regression": "r2"}
 # scores.csv keeps ten digits, so means that are equal can differ by this share.

@@ -1,18 +1,18 @@
 """Reports from stored predictions, and the store that keeps them."""
 
 import json
-import struct
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm
-from wandb.proto.wandb_internal_pb2 import Record
+from support import ROOT, wandb_records, wandb_values
 
 from pfnbench.harness.store import Store, read_scores
 from pfnbench.report.calibration import calibration_curves
 from pfnbench.report.entries import with_entries
-from pfnbench.scoring import LEVELS, METRICS, Predictions
+from pfnbench.scoring import LEVELS, METRICS, Predictions, scores_of
 
 ROWS = 2000
 CELL = {"dataset": "t", "kind": "regression", "budget_s": 0.0, "candidate_limit": 0, "perturbation": "none"}
@@ -91,33 +91,16 @@ def test_a_damaged_file_is_named(store, report, undrawn, here, pattern):
         report("a")
 
 
-def records(content):
-    """LevelDB's log format: blocks of 32 KiB, whose pieces each start with a checksum, a length and a type."""
-    place, data = 7, b""
-    while place < len(content):
-        length, piece = struct.unpack_from("<HB", content, place + 4)
-        data, place = data + content[place + 7 : place + 7 + length], place + 7 + length
-        place += -place % 32768 if -place % 32768 < 7 else 0
-        if piece in (1, 4):
-            yield Record.FromString(data)
-            data = b""
-
-
-def decoded(file):
+def decoded(records):
     """The id, name, config and summary of an offline run."""
-    summary = {}
-    for record in records(file.read_bytes()):
-        if record.HasField("run"):
-            run = record.run
-        for item in (*record.summary.update, *record.history.item):
-            summary[item.key or ".".join(item.nested_key)] = json.loads(item.value_json)
-    config = {item.key: json.loads(item.value_json) for item in run.config.update}
-    return {"id": run.run_id, "name": run.display_name, "config": config, "summary": summary}
+    run = next(record.run for record in records if record.HasField("run"))
+    summary = wandb_values(item for record in records for item in record.summary.update)
+    return {"id": run.run_id, "name": run.display_name, "config": wandb_values(run.config.update), "summary": summary}
 
 
 def test_wandb_has_one_run_for_each_method_and_no_twin(store, report, here):
     def runs():
-        return sorted(map(decoded, here.glob("a/wandb/offline-run-*/*.wandb")), key=lambda run: run["name"])
+        return sorted(map(decoded, wandb_records(here / "a").values()), key=lambda run: run["name"])
 
     report("a", "wandb")
     first = {run["name"]: run for run in runs()}
@@ -132,3 +115,14 @@ def test_wandb_has_one_run_for_each_method_and_no_twin(store, report, here):
     )
     report("a --drop low", "wandb")
     assert [run["id"] for run in runs()] == [run["id"] for name, run in first.items() if name != "low"]
+
+
+def test_scores_and_predictions_of_format_2_open_whole(report, undrawn, here):
+    shutil.copytree(ROOT / "tests/report/fixtures/format_2", here / "a")
+    written, store = pd.read_csv("a/scores.csv"), Store(here / "a")
+    pd.testing.assert_frame_equal(read_scores([here / "a"])[written.columns], written, check_dtype=False)
+    for cell in store.cells.values():
+        scores = scores_of(store.predictions(cell))
+        assert scores == pytest.approx({name: cell[name] for name in scores})
+        assert {"brier", "crps"} & set(scores)
+    assert report("a --metric 'coverage(level=0.5)'")("regression_raw")["50% coverage"].count() == 1
