@@ -24,6 +24,7 @@ class Context:
     y: Tensor
     classes: int = 0
     categorical: Tensor | None = None  # bool [tables, columns]
+    weight: Tensor | None = None  # positive [tables, rows]
 
     def to(self, device: torch.device) -> "Context":
         return replace(self, **_tensors_on(device, self))
@@ -32,6 +33,9 @@ class Context:
         if self.categorical is not None:
             return self.categorical
         return torch.zeros_like(self.x[:, 0], dtype=torch.bool)
+
+    def row_weights(self) -> Tensor:
+        return torch.ones_like(self.x[..., 0]) if self.weight is None else self.weight
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from pfnbench.priors import Batch
 
 # Nats above a table's median at which one query's loss starts to count only logarithmically.
 SURPRISE_LIMIT = 10.0
+# The same, above the log of y's spread, for a table whose queries all lie far from its context.
+SPREAD_LIMIT = 5.0
 
 
 def training_loss(prediction: Predictive, batch: Batch, point_weight: float) -> Tensor:
@@ -17,7 +19,11 @@ def training_loss(prediction: Predictive, batch: Batch, point_weight: float) -> 
     of the squared error: it keeps the mean accurate where the noise is large.
     """
     surprise = -prediction.log_prob(batch.y_query)
-    excess = (surprise - surprise.detach().median() - SURPRISE_LIMIT).relu()
+    limit = surprise.detach().median() + SURPRISE_LIMIT
+    if not isinstance(prediction, Classes):
+        spread = torch.cat([batch.context.y, batch.y_query], 1).std(1, keepdim=True)
+        limit = limit.minimum(spread.log() + SPREAD_LIMIT)
+    excess = (surprise - limit).relu()
     loss = (surprise - excess + excess.log1p()).mean()
     if isinstance(prediction, Classes) or not point_weight:
         return loss

@@ -1,3 +1,3 @@
-from pfnbench.priors.scm.prior import SCMPrior
+from pfnbench.priors.scm.prior import FORMAT_1_SETTINGS, SCMPrior
 
-__all__ = ["SCMPrior"]
+__all__ = ["FORMAT_1_SETTINGS", "SCMPrior"]

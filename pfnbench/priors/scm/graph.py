@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pfnbench.priors.draws import Draws, standardise
 from pfnbench.priors.scm.mechanisms import apply_mechanism, noise
+from pfnbench.priors.scm.roots import survey
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,14 @@ class Node:
     effect: Tensor
     reading: Tensor
     categorical: Tensor
+
+    @classmethod
+    def side_by_side(cls, nodes: list["Node"]) -> "Node":
+        return cls(
+            effect=torch.cat([node.effect for node in nodes], 1),
+            reading=torch.cat([node.reading for node in nodes], 1),
+            categorical=torch.cat([node.categorical for node in nodes]),
+        )
 
 
 def sample_parents(draws: Draws, nodes: int) -> list[list[int]]:
@@ -30,20 +39,6 @@ def sample_groups(draws: Draws, rows: int) -> Tensor:
     """Each row's group, such as its site or batch. Most tables have only one."""
     groups = draws.log_int(3, max(3, rows // 3)) if draws.chance(0.3) else 1
     return draws.weighted(draws.unit(groups) + 0.1, rows)
-
-
-def root(draws: Draws, group: Tensor, width: int) -> Tensor:
-    """Independent or correlated causes, which rows of one group share in part."""
-    rows = len(group)
-    values = draws.normal(rows, width) if draws.chance(0.6) else standardise(draws.unit(rows, width))
-    if draws.chance(0.5):
-        factors = draws.log_int(1, max(1, width // 2))
-        shared = draws.normal(rows, factors) @ (draws.normal(factors, width) * draws.unit(factors, width).square())
-        values = standardise(values * draws.log_uniform(0.05, 2) + standardise(shared))
-    if group.any():
-        spread = (draws.unit(width) < draws.random()) * draws.log_uniform(0.2, 2) + draws.choice((0, 0.03, 0.3))
-        values = standardise(values[group] + spread * values.flip(0))
-    return values
 
 
 def set_apart(draws: Draws, values: Tensor, cause: Tensor) -> Tensor:
@@ -89,8 +84,8 @@ def propagate(draws: Draws, group: Tensor, features: int, cause: Tensor | None) 
             values = apply_mechanism(draws, inputs, width)
             values = values + noise(draws, rows, width) * draws.log_uniform(0.02, 0.7) * (0.3 + draws.unit(width))
         else:
-            values = root(draws, group, width)
+            values = survey(draws, group, width)
         if cause is not None and not made:
             values = set_apart(draws, values, cause)
         made.append(discretise(draws, standardise(values), share, nominal_share))
-    return Node(*(torch.cat(parts, -1) for parts in zip(*(vars(node).values() for node in made), strict=True)))
+    return Node.side_by_side(made)

@@ -10,16 +10,29 @@ from torch.nn import functional
 
 from pfnbench.priors.base import Batch, Domain
 from pfnbench.priors.draws import Draws, standardise
-from pfnbench.priors.scm import recording, targets
+from pfnbench.priors.scm import recording, splits, targets
+from pfnbench.priors.scm.deep import deep_graph, has_signal
 from pfnbench.priors.scm.graph import propagate, sample_groups
 
 # Graphs are run on at least this many rows, so that a tiny table is a sample of a population, not its own scale.
 MIN_POPULATION = 64
+WIDE_ROWS, WIDE_FEATURES = (25, 200), (60, 700)
+# The shares of the sorts of table that the prior of format version 1 did not draw.
+FORMAT_1_SETTINGS = dict.fromkeys(
+    ("deep", "wide", "coarse", "faint", "noise_free", "amounts", "disguised", "query_gaps", "trends"), 0.0
+)
 
 
 @dataclass(frozen=True)
 class SCMPrior:
-    """Probabilities are per table. `tables` share one size, kind and number of classes."""
+    """Tables for classification and regression, from random causal graphs with messy recording.
+
+    `rows` and `features` are ranges, and the `tables` of a batch share one size, kind and number of classes. The
+    settings from `classification` on are shares of the tables; conf/prior/scm.yaml says what each sort is.
+
+    Example:
+        batch = SCMPrior(rows=(100, 200)).sample(torch.Generator().manual_seed(0))
+    """
 
     rows: Sequence[int] = (50, 1000)
     features: Sequence[int] = (2, 100)
@@ -35,7 +48,16 @@ class SCMPrior:
     missing: float = 0.2
     duplicates: float = 0.06
     shifted: float = 0.03
-    mixtures: float = 0.0  # also that of a run stored without the setting
+    mixtures: float = 0.0
+    deep: float = 0.0
+    wide: float = 0.0
+    coarse: float = 0.0
+    faint: float = 0.0
+    noise_free: float = 0.0
+    amounts: float = 0.0
+    disguised: float = 0.0
+    query_gaps: float = 0.0
+    trends: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("rows", "features"):
@@ -46,7 +68,8 @@ class SCMPrior:
     @property
     def domain(self) -> Domain:
         classes = self.max_classes if self.classification > 0 else 0
-        return Domain(self.features[1], regression=self.classification < 1, max_classes=classes, missing=True)
+        features = max(self.features[1], WIDE_FEATURES[1] if self.wide else 0)
+        return Domain(features, regression=self.classification < 1, max_classes=classes, missing=True)
 
     def sample(self, generator: torch.Generator) -> Batch:
         draws = Draws(generator)
@@ -59,6 +82,8 @@ class SCMPrior:
         return Batch.split(x, y[..., None].float(), rows, classes, categorical)
 
     def _size(self, draws: Draws) -> tuple[int, int]:
+        if draws.chance(self.wide):
+            return draws.log_int(*WIDE_ROWS), draws.log_int(*WIDE_FEATURES)
         low, high = self.features
         if self.sizes == "paper":
             rows, features = draws.count(self.rows), low + round(draws.betavariate(0.95, 8) * (high - low))
@@ -75,49 +100,33 @@ class SCMPrior:
         total = rows + self.queries
         while True:
             x, y, categorical = self._population(draws, max(total, MIN_POPULATION), features, classes)
-            order = self._order(draws, x, total, rows)
+            if draws.chance(self.duplicates):
+                order = splits.copied_order(draws, rows, total)
+                x = splits.disguise_copies(draws, x[order], categorical) if draws.chance(self.disguised) else x[order]
+            else:
+                order = splits.shifted_order(draws, x[:total]) if draws.chance(self.shifted) else torch.arange(total)
+                x = x[order]
+            y = y[order]
             # A context with one value of y has no scale, and nothing to learn from.
-            if y[order[:rows]].float().std() > 1e-3:
-                return x[order], y[order], categorical
-
-    def _order(self, draws: Draws, x: Tensor, total: int, rows: int) -> Tensor:
-        """Which rows are recorded: usually each once; sometimes with copies, or with queries beyond the context."""
-        if draws.chance(self.duplicates):
-            if draws.chance(0.25):
-                return torch.cat([torch.arange(rows) // 2, torch.arange(rows, total)])
-            return draws.integers(int(total * draws.log_uniform(0.5, 3)) + 2, total).unique(return_inverse=True)[1]
-        if draws.chance(self.shifted):
-            along = standardise(x[:total, :1].nan_to_num())[:, 0] * draws.choice((-1, 1))
-            return (along + draws.normal(total) * draws.log_uniform(0.05, 1)).argsort()
-        return torch.arange(total)
+            if y[:rows].float().std() > 1e-3:
+                break
+        if not classes and not categorical[0] and draws.chance(self.trends):
+            x, y = splits.add_trend(draws, x, y, rows)
+        return splits.blank_queries(draws, x, rows) if draws.chance(self.query_gaps) else x, y, categorical
 
     def _population(self, draws: Draws, rows: int, features: int, classes: int) -> tuple[Tensor, Tensor, Tensor]:
+        # Few of very many columns matter, and often not much.
+        very_wide = features > self.features[1]
         irrelevant = int(features * draws.uniform(0.1, 0.92)) if draws.chance(self.irrelevant) else 0
-        informative = features - irrelevant
-        cause = None
-        if classes and draws.chance(0.3):
-            clusters = classes * draws.log_int(1, 4)
-            cluster = draws.weighted((draws.normal(clusters) * draws.uniform(0, 1.2)).exp(), rows)
-            cause, y = functional.one_hot(cluster, clusters).float(), cluster % classes
-        group = sample_groups(draws, rows)
-        graph = propagate(draws, group, informative, cause)
-        shuffled = draws.permutation(graph.effect.shape[1])
-        picked, hidden = shuffled[:informative], shuffled[informative:]
-
-        if cause is None:
-            width = classes if classes > 2 and draws.chance(0.6) else 1
-            if width == 1 and len(hidden) and draws.chance(0.2):
-                # The label lies inside the graph, so some features are its effects.
-                score = graph.effect[:, hidden[:1]] + draws.normal(rows, 1) * draws.log_uniform(0.03, 0.5)
-            else:
-                mixed = self.mixtures > 0 and draws.chance(self.mixtures)
-                parents = graph.effect[:, picked if mixed or draws.chance(0.7) else shuffled]
-                score = targets.latent_score(draws, parents, group, width, mixed)
-            y = targets.class_labels(draws, score, classes) if classes else targets.regression_target(draws, score)
+        irrelevant = features - draws.log_int(1, 30) if very_wide and draws.chance(0.6) else irrelevant
+        faint = draws.chance(self.faint) or (very_wide and draws.chance(0.3))
+        sample = self._deep if draws.chance(self.deep) else self._shallow
+        x, y, categorical = sample(draws, sample_groups(draws, rows), features - irrelevant, classes, faint)
         if classes:
-            y = draws.permutation(classes)[targets.mislabel(draws, y) if draws.chance(0.15) else y]
+            y = draws.permutation(classes)[targets.mislabel(draws, y) if draws.chance(0.12) else y]
 
-        x, categorical = graph.reading[:, picked], graph.categorical[picked]
+        if draws.chance(self.coarse):
+            x = torch.where(categorical, x, recording.coarsen(draws, x))
         x, categorical = recording.add_irrelevant(draws, x, categorical, irrelevant)
         numbers = recording.warp(draws, x)
         if draws.chance(self.outliers):
@@ -127,3 +136,48 @@ class SCMPrior:
             x = recording.add_missing(draws, x)
         columns = draws.permutation(features)
         return x[:, columns], y, categorical[columns]
+
+    def _label(self, draws: Draws, score: Tensor, classes: int, faint: bool) -> Tensor:
+        if faint:
+            score = standardise(score + draws.log_uniform(1, 8) * draws.normal(*score.shape))
+        if classes:
+            return targets.class_labels(draws, score, classes)
+        return (targets.amounts if draws.chance(self.amounts) else targets.regression_target)(draws, score)
+
+    def _deep(
+        self, draws: Draws, group: Tensor, features: int, classes: int, faint: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        while True:
+            recorded, score = deep_graph(draws, group, features, _score_width(draws, classes))
+            if has_signal(recorded.effect, score) or draws.chance(0.1):
+                return recorded.reading, self._label(draws, score, classes, faint), recorded.categorical
+
+    def _shallow(
+        self, draws: Draws, group: Tensor, features: int, classes: int, faint: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The label is a cause of the graph's first node, one of its variables, or a child of them."""
+        rows, cause = len(group), None
+        if classes and not faint and draws.chance(0.3):
+            clusters = classes * draws.log_int(1, 4)
+            cluster = draws.weighted((draws.normal(clusters) * draws.uniform(0, 1.2)).exp(), rows)
+            cause, y = functional.one_hot(cluster, clusters).float(), cluster % classes
+        graph = propagate(draws, group, features, cause)
+        shuffled = draws.permutation(graph.effect.shape[1])
+        picked, hidden = shuffled[:features], shuffled[features:]
+
+        if cause is None:
+            width = _score_width(draws, classes)
+            if width == 1 and len(hidden) and draws.chance(0.2):
+                score = graph.effect[:, hidden[:1]] + draws.normal(rows, 1) * draws.log_uniform(0.03, 0.5)
+            else:
+                mixed, exact = draws.chance(self.mixtures), draws.chance(self.noise_free)
+                parents = graph.effect[:, picked if mixed or exact or draws.chance(0.7) else shuffled]
+                score = (targets.mixed_signal if mixed else targets.layered_signal)(draws, parents, width)
+                score = score if exact else targets.add_noise(draws, score, parents, group)
+            y = self._label(draws, score, classes, faint)
+        return graph.reading[:, picked], y, graph.categorical[picked]
+
+
+def _score_width(draws: Draws, classes: int) -> int:
+    """Several classes are the largest of a score each, or ordered bands of one score."""
+    return classes if classes > 2 and draws.chance(0.6) else 1

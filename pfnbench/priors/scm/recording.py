@@ -18,6 +18,21 @@ def warp(draws: Draws, x: Tensor) -> Tensor:
     return (x + draws.normal(width) * 2) * (draws.normal(width) * 2).exp()
 
 
+def coarsen(draws: Draws, x: Tensor) -> Tensor:
+    """Some columns become counts, readings of a coarse instrument, or sums and products of other columns."""
+    x, width = standardise(x), x.shape[1]
+    chosen, way = draws.unit(width) < draws.uniform(0.2, 1.3), draws.choice(("count", "round", "round", "derive"))
+    if way == "count":
+        overall_size = x[:, :1] * draws.choice((0, draws.uniform(0.3, 1.5)))
+        recorded = ((x * draws.uniform(0.3, 1.2) + overall_size).clamp(-6, 6) + 1.5 * draws.normal(width)).exp().floor()
+    elif way == "round":
+        recorded = (x * (3.5 * draws.unit(width)).exp()).round()
+    else:
+        other, chosen = x[:, draws.integers(width, width)], chosen & (draws.unit(width) < 0.4)
+        recorded = x + other if draws.chance(0.5) else (x + 3) * (other + 3)
+    return torch.where(chosen, recorded, x)
+
+
 def add_outliers(draws: Draws, x: Tensor) -> Tensor:
     hit = draws.unit(*x.shape) < draws.log_uniform(0.003, 0.04)
     return torch.where(hit, x * draws.unit(*x.shape) * draws.log_uniform(5, 1e4), x)

@@ -27,9 +27,9 @@ def mixed_signal(draws: Draws, parents: Tensor, width: int) -> Tensor:
     return standardise(mechanism(draws, mixtures, torch.ones(directions), width)).clamp(-8, 8)
 
 
-def latent_score(draws: Draws, parents: Tensor, group: Tensor, width: int, mixed: bool) -> Tensor:
-    """A signal, plus an effect of the row's group, plus noise that may vary with the parents."""
-    score = (mixed_signal if mixed else layered_signal)(draws, parents, width)
+def add_noise(draws: Draws, score: Tensor, parents: Tensor, group: Tensor) -> Tensor:
+    """An effect of the row's group, and noise that may vary with the parents."""
+    width = score.shape[1]
     if group.any() and draws.chance(0.7):
         score = standardise(score + draws.log_uniform(0.2, 1.2) * draws.normal(len(group), width)[group])
     level = draws.choices(((0.005, 0.1), (0.1, 0.8), (0.6, 2.5)), (0.27, 0.55, 0.18))[0]
@@ -56,6 +56,18 @@ def regression_target(draws: Draws, score: Tensor) -> Tensor:
         hit = draws.unit(len(target)) < draws.uniform(0.005, 0.03)
         target = torch.where(hit, (target + draws.uniform(0, 3)) * draws.unit(len(target)) * 10, target)
     return target
+
+
+def amounts(draws: Draws, score: Tensor) -> Tensor:
+    """Counts, heavy-tailed sizes, or sizes that are often exactly zero, as visits, incomes and claims are."""
+    score, sort = score[:, 0].clamp(-4, 4), draws.choice(("count", "size", "size or zero"))
+    if sort == "count":
+        return torch.poisson((score * draws.uniform(0.3, 1.3) + draws.uniform(-1, 3)).exp(), draws.generator)
+    size = (score * draws.uniform(0.2, 1.2) + draws.normal(len(score)) * draws.log_uniform(0.1, 1.5)).exp()
+    if sort == "size":
+        return size
+    propensity = score + draws.normal(len(score)) * draws.log_uniform(0.1, 2)
+    return size * (propensity > propensity.quantile(draws.uniform(0.05, 0.6)))
 
 
 def class_labels(draws: Draws, score: Tensor, classes: int) -> Tensor:
