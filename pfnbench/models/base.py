@@ -18,6 +18,7 @@ class PFN(nn.Module, ABC):
     # In float64 a query's answer is the same, to many digits, whatever batch it comes in.
     inference_dtype = torch.float64
     inference_mode = False  # whether estimators may encode under `torch.inference_mode`, which is faster
+    takes_weights = False  # whether `encode` heeds the context's row weights
 
     def __init__(self, domain: Domain) -> None:
         super().__init__()

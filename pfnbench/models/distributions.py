@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 from torch.special import ndtr, ndtri
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+BISECTIONS = 40
 
 
 def normal_log_density(y: Tensor, mean: Tensor, std: Tensor) -> Tensor:
@@ -38,7 +40,8 @@ class Density(ABC):
         """`y` may have extra leading dimensions."""
 
     @abstractmethod
-    def quantile(self, level: float) -> Tensor: ...
+    def quantile(self, level: float | Tensor) -> Tensor:
+        """A tensor of levels gives each query its own, and may have extra leading dimensions."""
 
 
 Predictive = Classes | Density
@@ -63,7 +66,7 @@ class Rescaled(Density):
     def log_prob(self, y: Tensor) -> Tensor:
         return self.inner.log_prob((y - self.shift) / self.scale) - self.scale.log()
 
-    def quantile(self, level: float) -> Tensor:
+    def quantile(self, level: float | Tensor) -> Tensor:
         return self.shift + self.scale * self.inner.quantile(level)
 
 
@@ -87,15 +90,90 @@ class NormalMixture(Density):
     def log_prob(self, y: Tensor) -> Tensor:
         return (self.logits.log_softmax(-1) + normal_log_density(y[..., None], self.means, self.stds)).logsumexp(-1)
 
-    def quantile(self, level: float) -> Tensor:
+    def quantile(self, level: float | Tensor) -> Tensor:
         # The mixture's quantile lies between its components' quantiles; bisect.
-        weights = self.logits.softmax(-1)
-        low, high = (self.means + self.stds * ndtri(self.means.new_tensor(level))).aminmax(dim=-1)
-        for _ in range(48):
+        weights, level = self.logits.softmax(-1), torch.as_tensor(level, dtype=torch.float64).to(self.means)
+        shape = torch.broadcast_shapes(level.shape, weights.shape[:-1])
+        level = level.expand(shape).reshape(-1, weights[..., 0].numel())
+        # Components of weight zero only pad a query's mixture to the size of the others', so they are left out.
+        used = weights > 0
+        query = used.reshape(level.shape[1], -1).nonzero()[:, 0].expand(len(level), -1)
+        weights, means, stds = weights[used], self.means[used], self.stds[used]
+        own = means + stds * ndtri(level).gather(1, query)
+        low, high = (level.scatter_reduce(1, query, own, end, include_self=False) for end in ("amin", "amax"))
+        for _ in range(BISECTIONS):
             middle = (low + high) / 2
-            below = (weights * ndtr((middle[..., None] - self.means) / self.stds)).sum(-1) < level
+            masses = weights * ndtr((middle.gather(1, query) - means) / stds)
+            below = torch.zeros_like(level).scatter_add(1, query, masses) < level
             low, high = torch.where(below, middle, low), torch.where(below, high, middle)
-        return (low + high) / 2
+        return ((low + high) / 2).reshape(shape)
+
+
+@dataclass(frozen=True)
+class WithPointMass(Density):
+    """Exactly `value`, with the given log odds, and otherwise a draw from `inner`.
+
+    At `value`, `log_prob` is the log of its probability; elsewhere it is that of a density.
+    """
+
+    value: Tensor
+    log_odds: Tensor
+    inner: Density
+
+    @property
+    def mean(self) -> Tensor:
+        return self.value + torch.sigmoid(-self.log_odds) * (self.inner.mean - self.value)
+
+    @property
+    def std(self) -> Tensor:
+        mass, rest = torch.sigmoid(self.log_odds), torch.sigmoid(-self.log_odds)
+        return (rest * (self.inner.std.square() + mass * (self.inner.mean - self.value).square())).sqrt()
+
+    def log_prob(self, y: Tensor) -> Tensor:
+        elsewhere = logsigmoid(-self.log_odds) + self.inner.log_prob(y)
+        return torch.where(y == self.value, logsigmoid(self.log_odds), elsewhere)
+
+    def quantile(self, level: float | Tensor) -> Tensor:
+        # Below the value, the level is one of `inner`'s share alone; above it, the mass has been counted too.
+        level, rest = torch.as_tensor(level, dtype=torch.float64).to(self.value), torch.sigmoid(-self.log_odds)
+        levels = torch.stack([level / rest, 1 - (1 - level) / rest])
+        if_below, if_above = self.inner.quantile(levels.clamp(1e-12, 1 - 1e-12))
+        return self.value.clamp(
+            if_above.masked_fill(levels[1] <= 0, -torch.inf), if_below.masked_fill(levels[0] >= 1, torch.inf)
+        )
+
+
+@dataclass(frozen=True)
+class Independent(Density):
+    """A separate density over the queries for each table and output."""
+
+    parts: list[list[Density]]
+
+    def _gather(self, read: Callable[[Density, int, int], Tensor]) -> Tensor:
+        return torch.stack(
+            [
+                torch.stack([read(part, table, output) for output, part in enumerate(outputs)], -1)
+                for table, outputs in enumerate(self.parts)
+            ],
+            -3,
+        )
+
+    @property
+    def mean(self) -> Tensor:
+        return self._gather(lambda part, *_: part.mean)
+
+    @property
+    def std(self) -> Tensor:
+        return self._gather(lambda part, *_: part.std)
+
+    def log_prob(self, y: Tensor) -> Tensor:
+        return self._gather(lambda part, table, output: part.log_prob(y[..., table, :, output].double()))
+
+    def quantile(self, level: float | Tensor) -> Tensor:
+        if not isinstance(level, Tensor):
+            return self._gather(lambda part, *_: part.quantile(level))
+        levels = level.expand(*level.shape[:-3], len(self.parts), -1, len(self.parts[0]))
+        return self._gather(lambda part, table, output: part.quantile(levels[..., table, :, output]))
 
 
 def equal_mass_borders(buckets: int) -> Tensor:
@@ -138,9 +216,10 @@ class Buckets(Density):
         log_mass = self.logits.log_softmax(-1).expand(*y.shape, -1).gather(-1, bucket[..., None])[..., 0]
         return log_mass + self._log_density_inside(y, bucket)
 
-    def quantile(self, level: float) -> Tensor:
+    def quantile(self, level: float | Tensor) -> Tensor:
+        level = torch.as_tensor(level, dtype=torch.float64).to(self.logits)[..., None]
         mass = self.logits.softmax(-1)
-        upto = mass.cumsum(-1)
+        mass, upto, _ = torch.broadcast_tensors(mass, mass.cumsum(-1), level)
         bucket = (upto < level).sum(-1, keepdim=True).clamp(max=mass.shape[-1] - 1)
         share = 1 - (upto.gather(-1, bucket) - level) / mass.gather(-1, bucket)
         return self._quantile_inside(share[..., 0].clamp(1e-9, 1 - 1e-5), bucket[..., 0])

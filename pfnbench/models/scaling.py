@@ -8,10 +8,16 @@ from torch import Tensor
 from pfnbench.priors.base import Context, Domain
 
 
-def soft_clip(values: Tensor, limit: float) -> Tensor:
+def soft_clip(values: Tensor, limit: float | Tensor) -> Tensor:
     """The identity near zero, and never beyond the limit."""
     values = values.clamp(-1e3 * limit, 1e3 * limit)
     return values / (1 + (values / limit).square().square()).sqrt().sqrt()
+
+
+def central_range(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's 4% and 96% quantiles along the rows, [..., 1, columns], skipping NaN."""
+    ordered, last = values.sort(-2).values, ((~values.isnan()).sum(-2, keepdim=True) - 1).clamp(min=0).double()
+    return ordered.gather(-2, (0.04 * last).round().long()), ordered.gather(-2, (0.96 * last).round().long())
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,18 @@ class Scaler:
     def robust(cls, values: Tensor) -> "Scaler":
         """As `standard`, after clipping the outer 4% at each end, unless that leaves nothing."""
         values = values.double()
-        low, high = values.nanquantile(values.new_tensor([0.04, 0.96]), dim=-2, keepdim=True, interpolation="nearest")
+        low, high = central_range(values)
         return cls.standard(torch.where(high > low, values.clamp(low, high), values))
-
-    def __getitem__(self, columns: Tensor) -> "Scaler":
-        return Scaler(self.shift[..., columns], self.scale[..., columns])
 
     def __call__(self, values: Tensor) -> Tensor:
         return (values.double() - self.shift) / self.scale
+
+
+def on_priors_scale(context: Context, domain: Domain) -> bool:
+    """Whether a table looks like one of a fixed-scale prior: x across the unit cube, and y of the prior's size."""
+    low, high = context.x.nan_to_num(0.5).aminmax()
+    fills_cube = low > -0.5 and high < 1.5 and (high - low > 0.1 or context.x.shape[1] < 10)
+    return bool(fills_cube and (context.classes or 0.01 < context.y.square().mean().sqrt() / domain.y_scale < 8))
 
 
 @dataclass(frozen=True)

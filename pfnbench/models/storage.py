@@ -10,17 +10,29 @@ import safetensors.torch
 import torch
 
 from pfnbench.models.base import PFN
+from pfnbench.models.kernel.migration import FORMAT_1_SETTINGS, migrate_weights
 from pfnbench.models.registry import ARCHITECTURES
 from pfnbench.priors.base import Domain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "model.safetensors"
 SHIPPED = Path(__file__).parents[1] / "weights"
+# Version 1 stored these for every attention rule, though only residual DVA used them.
+RESIDUAL_SETTINGS = ("solver_steps", "solver_heads", "low_rank")
 
 
 def build_model(settings: dict[str, Any], domain: Domain) -> PFN:
     options = dict(settings)
     return ARCHITECTURES[options.pop("architecture")](domain, **options)
+
+
+def migrate_model_settings(settings: dict[str, Any], format_version: int) -> dict[str, Any]:
+    """A stored model's settings, as today's constructors take them."""
+    if format_version == 1 and settings["architecture"] == "kernel":
+        return FORMAT_1_SETTINGS | settings
+    if format_version == 1 and settings["architecture"] == "row" and settings.get("attention") != "residual_dva":
+        return {name: value for name, value in settings.items() if name not in RESIDUAL_SETTINGS}
+    return settings
 
 
 def serialise_model(model: PFN, config: dict[str, Any], training: dict[str, Any]) -> bytes:
@@ -80,10 +92,14 @@ def load_model(name: str | Path) -> PFN:
     path = locate_model(name)
     record = read_record(path)
     try:
+        settings = migrate_model_settings(record["config"]["model"], record["format_version"])
+        weights = safetensors.torch.load_file(path)
+        if record["format_version"] == 1 and settings["architecture"] == "kernel":
+            weights = migrate_weights(weights)
         # Building draws initial weights; the caller's random stream must not move.
         with torch.random.fork_rng(devices=[]):
-            model = build_model(record["config"]["model"], Domain(**record["domain"]))
-        model.load_state_dict(safetensors.torch.load_file(path))
+            model = build_model(settings, Domain(**record["domain"]))
+        model.load_state_dict(weights)
     except (KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"The weights and settings in {path} do not fit together: {error}") from None
     return model.eval()

@@ -8,7 +8,8 @@ from torch import Tensor
 from pfnbench.models.kernel.symmetric import strips
 
 # On AMD processors MKL, which PyTorch multiplies with, leaves AVX-512 unused. oneDNN uses it, and is twice as fast.
-WIDE_VECTORS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+# Its product is a private operator, so the plain one serves wherever a release of PyTorch lacks it.
+WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 # oneDNN compiles a routine for each shape, which a small product does not repay.
 FEWEST_MULTIPLICATIONS = 5e6
 PANEL_COLUMNS = 512
@@ -22,7 +23,7 @@ def _suits_onednn(matrix: Tensor) -> bool:
 def dot_products(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right.T`."""
     if _suits_onednn(left) and left.numel() * len(right) >= FEWEST_MULTIPLICATIONS:
-        return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.contiguous(), None, "none", [], "")
     return left @ right.T
 
 
@@ -61,3 +62,8 @@ def solve(factor: Tensor, columns: Tensor) -> Tensor:
     """As `torch.cholesky_solve`, which copies the factor."""
     half = torch.linalg.solve_triangular(factor, columns, upper=False)
     return torch.linalg.solve_triangular(factor.mT, half, upper=True)
+
+
+def matrix_power(symmetric: Tensor, power: float, ridge: float = 0.0) -> Tensor:
+    values, vectors = torch.linalg.eigh(symmetric.double())
+    return ((vectors * (values.clamp(min=0) + ridge).pow(power)) @ vectors.T).to(symmetric.dtype)

@@ -1,4 +1,4 @@
-"""Step 1: each column of one table becomes a few channels, from context statistics alone."""
+"""Step 2: each column of one table becomes a few channels, from the context's statistics alone."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -6,12 +6,21 @@ from enum import IntEnum
 import torch
 from torch import Tensor
 
-from pfnbench.models.kernel.fences import error_fences, without_errors
+from pfnbench.models.kernel.algebra import matrix_power
+from pfnbench.models.kernel.donors import Donors
+from pfnbench.models.kernel.far_cells import FarCells
+from pfnbench.models.kernel.ordering import cell_hashes, scramble
+from pfnbench.models.kernel.ramps import Ramps
+from pfnbench.models.kernel.rows import Rows
+from pfnbench.models.kernel.table import Table
 from pfnbench.models.scaling import Scaler, soft_clip
 
-MAX_STEPS = 28
-MAX_STEP_CHANNELS = 1000
-MAX_LEVEL_CHANNELS = 1500
+# A category has a channel of its own if it fills 1/64 of the rows; more on tables with very many categorical columns.
+MOST_LEVELS, FEWEST_LEVELS, LEVEL_CHANNELS = 64, 8, 2000
+# A column needs this many gaps, or rare categories, to teach what they mean.
+FEWEST_EXAMPLES = 8
+# In standard deviations. A trend in a column with light tails goes on far past its range; heavy tails are clipped.
+LIGHT_TAIL, TREND_LIMIT, ROBUST_LIMIT, PLAIN_LIMIT = 4.5, 200.0, 5.0, 10.0
 
 
 class Kind(IntEnum):
@@ -21,120 +30,168 @@ class Kind(IntEnum):
     LINEAR = 3  # a plain z-score, which lets trends extrapolate
     RANK = 4  # a rank-Gaussian
     STEP = 5  # a ramp between two quantiles; squared distance over steps acts like L1, as trees do
-    LEVEL = 6  # one category, matched exactly
-    MISSING = 7
-
-
-def matrix_power(symmetric: Tensor, power: float, ridge: float = 0.0) -> Tensor:
-    values, vectors = torch.linalg.eigh(symmetric.double())
-    return ((vectors * (values.clamp(min=0) + ridge).pow(power)) @ vectors.T).to(symmetric.dtype)
-
-
-def quantile_knots(z: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each column's knots [columns, steps + 1], their mid-ranks, and its number of distinct values.
-
-    Knots follow both the rows and the distinct values, so a column that is mostly zero still resolves the rest.
-    """
-    ordered = z.T.nan_to_num(torch.inf).sort().values.contiguous()
-    present = ordered.isfinite().sum(1, keepdim=True)
-    distinct = torch.nn.functional.pad((ordered.diff() > 0).cumsum(1), (1, 0))
-    changes = distinct.gather(1, present - 1)
-    position = (torch.arange(len(z), device=z.device) / (present - 1) + distinct / changes).to(z.dtype) / 2
-    even = torch.linspace(0, 1, steps + 1).to(z)
-    levels = torch.lerp(even, (1 - torch.cos(torch.pi * even)) / 2, 0.5).expand(len(ordered), -1)
-    knots = ordered.gather(1, torch.searchsorted(position, levels - 1e-6).minimum(present - 1))
-    ranks = (torch.searchsorted(ordered, knots) + torch.searchsorted(ordered, knots, right=True)) / (2 * present)
-    return knots, ranks.to(z.dtype), changes[:, 0] + 1
-
-
-def frequent_levels(x: Tensor, nominal: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Column, code and count of the commonest categories. One that occurs once has nothing to match."""
-    found = [x.new_zeros(3, 0)]
-    for column in nominal.nonzero()[:, 0].tolist():
-        codes, counts = x[:, column][~x[:, column].isnan()].unique(return_counts=True)
-        found.append(torch.stack([torch.full_like(codes, column), codes, counts.to(x.dtype)]))
-    columns, codes, counts = torch.cat(found, 1)
-    # A cut between counts, not inside a tie, keeps the choice independent of how categories are numbered.
-    cut = counts.sort(descending=True).values[MAX_LEVEL_CHANNELS] if len(counts) > MAX_LEVEL_CHANNELS else 1
-    kept = counts > cut
-    return columns[kept].long(), codes[kept], counts[kept]
+    LEVEL = 6  # one common category
+    MISSING = 7  # whether the cell is a gap
+    FAR = 8  # the size of what looks like an error, in case it is real and matters
+    # The rest are codes, which match or do not: each acts as a one-hot vector whose entries share a weight.
+    RARE_LEVEL = 9  # any of the column's other categories
+    UNKNOWN = 10  # the value behind a gap, which matches no other row's
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What each channel is: its kind, the column it reads, and where along that column it lies."""
+    """What each channel is: its kind, the column it reads, and for a step how far it lies from the median."""
 
     kind: Tensor
     column: Tensor
     place: Tensor
 
 
+def common_levels(x: Tensor, nominal: Tensor) -> tuple[Tensor, Tensor]:
+    """The column and code of each category that gets a channel of its own."""
+    levels = max(FEWEST_LEVELS, min(MOST_LEVELS, LEVEL_CHANNELS // max(1, len(nominal))))
+    found = [x.new_zeros(2, 0)]
+    for column in nominal.tolist():
+        codes, counts = x[:, column][~x[:, column].isnan()].unique(return_counts=True)
+        codes = codes[counts >= max(2, len(x) / levels)]
+        found.append(torch.stack([torch.full_like(codes, column), codes]))
+    columns, codes = torch.cat(found, 1)
+    return columns.long(), codes
+
+
 class Channels:
-    """Maps rows [rows, columns] to centred channels [rows, channels], ordered by `Kind`."""
+    """Maps rows [rows, columns] to `Rows`, whose channels are centred and ordered by `Kind`.
 
-    fences: Tensor | None = None  # also those of a pickle that has none
+    Attributes named for a sort of column, such as `numeric` and `gappy`, hold those columns' indices.
+    """
 
-    def __init__(self, x: Tensor, categorical: Tensor, dtype: torch.dtype) -> None:
-        self.dtype, self.fences = dtype, error_fences(x, categorical)
-        raw, x = x, without_errors(x, self.fences)
-        low, high = x.nan_to_num(torch.inf).amin(0), x.nan_to_num(-torch.inf).amax(0)
+    def __init__(self, table: Table, dtype: torch.dtype) -> None:
+        self.dtype, self.descriptive = dtype, table.descriptive
+        self.far_cells = FarCells(table.x, table.categorical)
+        x = table.x.masked_fill(self.far_cells.errors, torch.nan)
+        low, high = self.far_cells.lowest, self.far_cells.highest
         many_valued = ((x > low) & (x < high)).any(0)
-        nominal = categorical & many_valued
-        self.numeric = ((high > low) & ~nominal).nonzero()[:, 0]
-        self.graded = many_valued[self.numeric].nonzero()[:, 0]
-        self.level_column, self.level_code, level_count = frequent_levels(x, nominal)
-        gaps = x.isnan()
-        self.gappy = (gaps.any(0) & ~gaps.all(0)).nonzero()[:, 0]
+        is_nominal = table.categorical & many_valued
+        self.nominal = is_nominal.nonzero()[:, 0]
+        self.numeric = ((high > low) & ~is_nominal).nonzero()[:, 0]
+        self.graded_among_numeric = many_valued[self.numeric].nonzero()[:, 0]
+        self.graded = self.numeric[self.graded_among_numeric]
+        self.erroneous = self.far_cells.errors.any(0).nonzero()[:, 0]
         # A two-valued category is a number only for the two codes seen.
-        self.pair_codes = torch.stack([low, high]).masked_fill(~categorical | nominal, torch.nan)[:, self.numeric]
+        self.pair_codes = torch.stack([low, high]).masked_fill(~table.categorical | is_nominal, torch.nan)
 
-        numbers = x[:, self.numeric]
-        self.robust, self.plain = Scaler.robust(x)[self.numeric], Scaler.standard(raw)[self.numeric]
-        z = soft_clip(self.robust(numbers), 5.0)
-        # More rows can support finer steps.
-        steps = max(
-            3, min(max(8, round(0.55 * len(x) ** 0.5)), MAX_STEPS, MAX_STEP_CHANNELS // max(1, len(self.graded)))
-        )
-        knots, ranks, distinct = quantile_knots(z[:, self.graded], steps)
-        self.step_source, step = (knots.diff() > 1e-9).nonzero().T
-        self.step_start = knots[self.step_source, step].to(dtype)
-        self.step_width = knots.diff()[self.step_source, step].to(dtype)
-        self.step_rise = torch.special.ndtri(ranks.clamp(0.01, 0.99)).diff()[self.step_source, step].to(dtype)
+        self.level_column, self.level_code = common_levels(x, self.nominal)
+        gaps, rare = x.isnan().sum(0), (self._uncommon(x) & ~x.isnan()).sum(0)
+        self.gappy = ((gaps > 0) & (gaps < len(x))).nonzero()[:, 0]
+        self.with_rare_levels = (rare > 0).nonzero()[:, 0]
+        self.teaches_gaps = gaps >= FEWEST_EXAMPLES
+        self.teaches_new_levels = rare >= FEWEST_EXAMPLES
 
-        self.distinct = torch.full_like(low, 2).index_copy(0, self.numeric[self.graded], distinct.to(low.dtype))
-        self.distinct = self.distinct.index_add(0, self.level_column, torch.ones_like(level_count)).to(dtype)
-        graded = self.numeric[self.graded]
-        columns = [self.numeric] * 3 + [graded] * 2 + [graded[self.step_source], self.level_column, self.gappy]
-        kind = torch.cat([torch.full_like(column, kind) for kind, column in zip(Kind, columns, strict=True)])
-        place = torch.zeros_like(kind, dtype=dtype)
-        place[kind == Kind.STEP] = ((ranks[:, 1:] + ranks[:, :-1])[self.step_source, step] - 1).abs().to(dtype)
-        self.layout = Layout(kind, torch.cat(columns), place)
+        self.robust, self.plain = Scaler.robust(x[:, self.numeric]), Scaler.standard(x[:, self.graded])
+        self.with_errors = Scaler.standard(table.x[:, self.erroneous])
+        light_tailed = self.robust(x[:, self.numeric]).nan_to_num().abs().amax(0) < LIGHT_TAIL
+        self.robust_limit = torch.where(light_tailed, TREND_LIMIT, ROBUST_LIMIT).to(x)
+        self.plain_limit = torch.where(light_tailed, TREND_LIMIT, PLAIN_LIMIT).to(x)[self.graded_among_numeric]
+        self.ramps = Ramps(self._robust_z(x)[:, self.graded_among_numeric], dtype)
+        self.donors = Donors(self.donor_features(x))
+        self.layout = self._layout()
+        self.distinct = torch.full_like(low, 2).index_copy(0, self.graded, self.ramps.distinct.to(low))
+        self.distinct = self.distinct.index_add(0, self.nominal, _repeated_values(x[:, self.nominal])).to(dtype)
 
-        own = self._own_channels(raw)
-        self.centre = own.nanmean(0)
-        own = (own - self.centre).nan_to_num()
+        own = self._own_channels(x, table.x)
         count = len(self.numeric)
+        self.centre = own.nanmean(0)
+        z = (own[:, :count] - self.centre[:count]).nan_to_num()
         self.gain = torch.ones_like(self.centre)
-        self.gain[:count] = own[:, :count].square().mean(0).clamp(min=1e-6).rsqrt()
-        z = own[:, :count] * self.gain[:count]
+        self.gain[:count] = z.square().mean(0).clamp(min=1e-6).rsqrt()
+        z = z * self.gain[:count]
         self.correlation = z.T @ z / len(z)
         self.whitening = matrix_power(self.correlation, -0.5, ridge=0.003 + 0.05 * count / len(z))
+        self.context = self._rows(own, x, table.x, None)
 
-    def _own_channels(self, x: Tensor) -> Tensor:
-        """The channels that read one column each; NaN where the cell is missing."""
-        raw, x = x, without_errors(x, self.fences)
-        numbers = x[:, self.numeric]
-        unseen = ((numbers - self.pair_codes[:, None]).abs() > 0).all(0)
-        numbers = numbers.masked_fill(unseen, torch.nan)
-        z = soft_clip(self.robust(numbers), 5.0).to(self.dtype)
-        # One channel keeps what looks like an error, in case it is real and matters.
-        linear = soft_clip(self.plain(raw[:, self.numeric])[:, self.graded], 10.0).to(self.dtype)
-        steps = ((z[:, self.graded[self.step_source]] - self.step_start) / self.step_width).clamp(0, 1)
-        rank = torch.zeros_like(linear).index_add(1, self.step_source, steps * self.step_rise)
+    def _layout(self) -> Layout:
+        columns = {
+            **dict.fromkeys((Kind.STEERED, Kind.WHITENED, Kind.ROBUST), self.numeric),
+            **dict.fromkeys((Kind.LINEAR, Kind.RANK), self.graded),
+            Kind.STEP: self.graded[self.ramps.column],
+            Kind.LEVEL: self.level_column,
+            Kind.MISSING: self.gappy,
+            Kind.FAR: self.erroneous,
+            Kind.RARE_LEVEL: self.with_rare_levels,
+            Kind.UNKNOWN: self.gappy,
+        }
+        kind = torch.cat([torch.full_like(columns[kind], kind) for kind in Kind])
+        place = torch.zeros_like(kind, dtype=self.dtype).masked_scatter(kind == Kind.STEP, self.ramps.place)
+        return Layout(kind, torch.cat([columns[kind] for kind in Kind]), place)
+
+    def _robust_z(self, x: Tensor) -> Tensor:
+        return soft_clip(self.robust(x[:, self.numeric]), self.robust_limit)
+
+    def _uncommon(self, x: Tensor) -> Tensor:
+        """[rows, columns]: the cells of categorical columns that have no channel of their own."""
+        common = torch.zeros_like(x).index_add(1, self.level_column, (x[:, self.level_column] == self.level_code).to(x))
+        return torch.zeros_like(x, dtype=torch.bool).index_fill(1, self.nominal, True) & (common == 0)
+
+    @property
+    def donor_columns(self) -> Tensor:
+        return torch.cat([self.numeric, self.level_column])
+
+    def donor_features(self, x: Tensor) -> Tensor:
+        """The numbers and common categories by which rows resemble each other, one for each of `donor_columns`."""
+        cells = x[:, self.level_column]
+        return torch.cat([self._robust_z(x), (cells == self.level_code).to(x).masked_fill(cells.isnan(), torch.nan)], 1)
+
+    def without_unseen(self, x: Tensor) -> Tensor:
+        """New rows, with a gap for each category of which the context has no idea."""
+        third_value = ((x - self.pair_codes[:, None]).abs() > 0).all(0)
+        never_rare = torch.ones_like(self.teaches_gaps).index_fill(0, self.with_rare_levels, False)
+        return x.masked_fill(third_value | (self._uncommon(x) & never_rare), torch.nan)
+
+    def _with_expected_numbers(self, x: Tensor, recorded: Tensor) -> Tensor:
+        """An error takes the mean of similar rows. A true gap does not, as it often means "does not apply"."""
+        wanted = (x.isnan() & ~recorded.isnan())[:, self.donor_columns]
+        wanted = wanted & torch.isin(self.donor_columns, self.graded)
+        if not wanted.any():
+            return x
+        z = self.donors.expected(self.donor_features(x), wanted)[:, : len(self.numeric)]
+        filled = torch.where(
+            wanted[:, : len(self.numeric)], self.robust.shift + self.robust.scale * z, x[:, self.numeric]
+        )
+        return x.index_copy(1, self.numeric, filled)
+
+    def _own_channels(self, x: Tensor, recorded: Tensor) -> Tensor:
+        """The dense channels that read one column each; NaN where nothing is known."""
+        filled = self._with_expected_numbers(x, recorded)
+        z = self._robust_z(filled).to(self.dtype)
+        linear = soft_clip(self.plain(filled[:, self.graded]), self.plain_limit)
+        steps = self.ramps(z[:, self.graded_among_numeric])
         levels = x[:, self.level_column] == self.level_code
-        return torch.cat([z, linear, rank, steps, levels, x[:, self.gappy].isnan()], 1)
+        error = x[:, self.erroneous] != recorded[:, self.erroneous]
+        far = soft_clip(self.with_errors(recorded[:, self.erroneous]), PLAIN_LIMIT).nan_to_num() * error
+        gaps = x[:, self.gappy].isnan()
+        return torch.cat([z, linear.to(z), self.ramps.ranks(steps), steps, levels, gaps, far.to(z)], 1)
 
-    def __call__(self, x: Tensor, steering: Tensor) -> Tensor:
-        own = (self._own_channels(x) - self.centre).nan_to_num() * self.gain
+    def _rows(self, own: Tensor, x: Tensor, recorded: Tensor, steering: Tensor | None) -> Rows:
+        own = (own - self.centre).nan_to_num() * self.gain
         z = own[:, : len(self.numeric)]
-        return torch.cat([z @ steering.to(z), z @ self.whitening, own], 1)
+        dense = torch.cat([z if steering is None else z @ steering.to(z), z @ self.whitening, own], 1)
+
+        hashes = cell_hashes(recorded)
+        key = hashes[:, self.descriptive].sum(1)
+        private = scramble(key[:, None] + hashes)
+        # Where gaps are no habit of the column, one is most likely a category that the context never saw.
+        rare = self._uncommon(x) & ~(x.isnan() & self.teaches_gaps)
+        level_codes = (torch.where(x.isnan(), private + 1, cell_hashes(x)) * rare)[:, self.with_rare_levels]
+        codes = torch.cat([level_codes, (private * x.isnan())[:, self.gappy]], 1)
+        return Rows(dense, codes, key, hashes.sum(1))
+
+    def __call__(self, x: Tensor, recorded: Tensor, steering: Tensor) -> Rows:
+        """`recorded` are the rows as given, and `x` the same with errors blanked and any gaps guessed."""
+        return self._rows(self._own_channels(x, recorded), x, recorded, steering)
+
+
+def _repeated_values(x: Tensor) -> Tensor:
+    """How many values occur more than once in each column."""
+    ordered = x.sort(0).values
+    repeats = ordered[1:] == ordered[:-1]
+    return (repeats[:1].sum(0) + (repeats[1:] & ~repeats[:-1]).sum(0)).to(x)

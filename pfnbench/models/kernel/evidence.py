@@ -1,132 +1,121 @@
-"""Step 3: solve with the current kernel, and measure what the marginal likelihood says of every weight.
+"""Step 4: solve with the current kernel, and measure what the rows say of it."""
 
-Each gradient comes in two parts: how much a weight helps the fit, and how much complexity it costs.
-"""
-
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from pfnbench.models.kernel.algebra import dot_products, factorise
-from pfnbench.models.kernel.gram import ADDITIVE, ROUGH, SMOOTH, Kernel, Moments, Parts, Points, Rows
+from pfnbench.models.kernel.algebra import factorise
+from pfnbench.models.kernel.blocks import neighbourhoods
+from pfnbench.models.kernel.gradients import Gradients, Slopes, gradient_outer_product, likelihood_gradients
+from pfnbench.models.kernel.gram import ROUGH, SMOOTH, Kernel, Moments, Parts, Points, predict
+from pfnbench.models.kernel.rows import Rows
 from pfnbench.models.kernel.symmetric import Symmetric, strips
 from pfnbench.models.kernel.targets import Targets
 
-SUMMARY_SIZE = 11
+FORECAST_ROWS = 512
+
+
+class FitSummary(NamedTuple):
+    """How well the kernel predicts each row from the others. The factors bring each to a like range."""
+
+    log_error: Tensor
+    error_evenness: Tensor
+    log_misfit: Tensor
+    log_mean_surprise: Tensor
+    mean_log_surprise: Tensor
+    variance_over_noise: Tensor
+    variance_spread: Tensor
+    copied_share: Tensor
 
 
 @dataclass(frozen=True)
 class Evidence:
-    weights: Tensor  # [channels, 3 kernels, (fit, complexity)]
-    scalars: Tensor  # [(smooth, rough, copy, noise), (fit, complexity)]
-    summary: Tensor  # [SUMMARY_SIZE]
+    gradients: Gradients
+    summary: FitSummary
+    targets: Targets  # under the warp that suits this kernel
+    held_out: Moments  # for every row given, from the rows that were read, without itself
+    outer_product: Tensor | None
+
+
+@dataclass(frozen=True)
+class Block:
+    """One block's factorised kernel matrix. `read` are its rows, and `unread` further rows that lie in it."""
+
+    read: Tensor
+    unread: Tensor
     points: Points
+    pieces: list[Parts]
+    noise: Tensor
     factor: Tensor
-    coefficients: Tensor
-    held_out: Moments
-    slopes: tuple[Symmetric, Symmetric]  # minus each distance kernel's derivative by squared distance
+    precision: Tensor
+
+    @classmethod
+    def build(cls, kernel: Kernel, points: Points, noise: Tensor, read: Tensor, unread: Tensor) -> "Block":
+        points = points[read]
+        pieces = [kernel.parts(points[down], points[across]) for down, across in strips(len(read))]
+        factor, jitter = factorise(Symmetric([parts.total for parts in pieces]).lower_triangle, noise[read])
+        return cls(read, unread, points, pieces, noise[read] + jitter, factor, torch.cholesky_inverse(factor).mT)
 
 
-def _gradients(
-    kernel: Kernel, channels: Tensor, pieces: list[Parts], scaled: Tensor, precision: Tensor
-) -> tuple[Tensor, Tensor, tuple[Symmetric, Symmetric]]:
-    """Sums over all pairs of rows: `Evidence`'s weights, scalars and slopes. The slopes overwrite `pieces`."""
-    count = len(channels)
-    by_scalar, pair_sums = channels.new_zeros(3, 2), channels.new_zeros(4, count)
-    crossed = channels.new_zeros(5, channels.shape[1])
-    for (down, across), parts in zip(strips(count), pieces, strict=True):
-        # Each pair's weight in the fit and the complexity of the smooth and rough kernels, then in the additive's
-        # complexity. The strips count every pair once, so a diagonal block, which has it twice, is halved.
-        pairs = channels.new_empty(5, *parts.total.shape)
-        sides = pairs[3:]
-        torch.mm(scaled[down], scaled[across].T, out=sides[0])
-        sides[1] = precision[down, across]
-        sides[..., down] /= 2
-        by_scalar[0] += sides.flatten(1) @ parts.smooth.flatten()
-        by_scalar[1] += sides.flatten(1) @ parts.rough.flatten()
-        by_scalar[2] += sides[:, *parts.copies].sum(1) * kernel.copy_scale
-
-        parts.smooth.div_(parts.smooth_base)[parts.copies] = 0
-        parts.rough.div_(parts.rough_distance).mul_(0.5)[parts.copies] = 0
-        torch.mul(sides, parts.smooth, out=pairs[:2])
-        torch.mul(sides[0], parts.rough, out=pairs[2])
-        torch.mul(sides[1], parts.rough, out=pairs[3])
-        pair_sums[:, down] += pairs[:4].sum(2)
-        pair_sums[:, across] += pairs[:4].sum(1)
-        crossed += dot_products(pairs, channels[across].T).mul_(channels[down]).sum(1)
-
-    by_distance = 4 * crossed[:4] - 2 * pair_sums @ channels.square()
-    by_weight = torch.cat([by_distance, (scaled.T @ channels).square().sum(0, keepdim=True), 2 * crossed[4:]])
-    by_noise = torch.stack([scaled.square().sum(), precision.trace()]) * kernel.noise
-    return (
-        (by_weight.unflatten(0, (3, 2)) * kernel.weights[:, None]).permute(2, 0, 1),
-        torch.cat([2 * by_scalar, by_noise[None]]),
-        (Symmetric([parts.smooth for parts in pieces]), Symmetric([parts.rough for parts in pieces])),
-    )
-
-
-def _optimism(fresh: Tensor, errors: Tensor) -> list[Tensor]:
-    """How much better the newest rows look now than before the kernel had read them: a direct sign of overfitting."""
-    slack = 2 * errors.mean()
-    ratio = ((fresh.sum() + slack) / (errors[len(errors) - len(fresh) :].sum() + slack)).log()
-    return [(10 * ratio).asinh() * 2, (ratio * len(fresh) ** 0.5).asinh() * 2, ratio.new_tensor(len(fresh)).log1p()]
+def _blocks(kernel: Kernel, points: Points, noise: Tensor, count: int, block_rows: int) -> list[Block]:
+    members = [torch.arange(len(noise), device=noise.device)]
+    if count > block_rows:
+        places = torch.cat([points.places[SMOOTH] * kernel.shape.sqrt(), points.places[ROUGH]], 1)
+        members = neighbourhoods(places, math.ceil(count / block_rows))
+    return [Block.build(kernel, points, noise, rows[rows < count], rows[rows >= count]) for rows in members]
 
 
 @torch.no_grad()
-def weigh(kernel: Kernel, rows: Rows, targets: Targets, fresh_errors: Tensor) -> Evidence:
-    """`fresh_errors` are the previous round's errors on the rows that are new in this one."""
-    count, channels, previous_warp = len(rows), rows.channels, targets.chosen
-    points = kernel.place(rows)
-    pieces = [kernel.parts(points[down], points[across]) for down, across in strips(count)]
-    extra_noise = targets.extra_noise[:count].to(channels)
-    factor, _ = factorise(Symmetric([parts.total for parts in pieces]).lower_triangle, kernel.noise + extra_noise)
-    precision = torch.cholesky_inverse(factor).mT
-    targets.choose(precision)
-    y = targets.columns[:count].to(precision)
-    coefficients = precision @ y
-    misfit = targets.misfit(coefficients)
-    by_weight, by_scalar, slopes = _gradients(kernel, channels, pieces, coefficients / misfit.sqrt(), precision)
+def weigh(
+    kernel: Kernel, rows: Rows, count: int, targets: Targets, weight: Tensor, block_rows: int, jacobian: Tensor | None
+) -> Evidence:
+    """Reads the first `count` rows, and predicts the rest from them. With a `jacobian`, also finds the directions in
+    which the fit varies."""
+    points, weight = kernel.place(rows), weight[: len(rows)].to(rows.dense)
+    noise = kernel.row_noise(targets.extra_noise[: len(rows)].to(weight), weight)
+    blocks = _blocks(kernel, points, noise, count, block_rows)
+    targets = targets.fitted_to([(block.read, block.precision) for block in blocks])
+    y = targets.columns[: len(rows)].to(weight)
 
-    variance = precision.diagonal().reciprocal()
-    residual = coefficients * variance[:, None]
-    surprise = (residual * coefficients).sum(1) / misfit + 1e-8
-    mean, variance = y - residual, (variance - extra_noise).maximum(kernel.noise)
-    error = targets.errors(Moments(mean, variance)).to(mean) + 1e-8
-    _, repeats = rows.key.unique(return_counts=True)
-    summary = torch.stack(
-        [
-            error.mean().log(),
-            error.sqrt().mean().square().log() - error.mean().log(),
-            misfit.log(),
-            surprise.mean().log() * 3,
-            (surprise + 0.01).log().mean(),
-            (variance.log().mean() - kernel.noise.log()),
-            variance.log().std(correction=0),
-            repeats[repeats > 1].sum().to(y.dtype) / count * 4,
-            *_optimism(fresh_errors.to(error) if targets.chosen == previous_warp else error[:0], error),
-        ]
+    alpha, mean, variance, surprise = torch.zeros_like(y), torch.empty_like(y), *weight.new_empty(2, len(rows))
+    for block in blocks:
+        # Leaving one row out, in closed form (Rasmussen and Williams, 2006, equation 5.12).
+        alpha[block.read] = coefficients = block.precision @ y[block.read]
+        with_noise = block.precision.diagonal().reciprocal()
+        mean[block.read] = y[block.read] - coefficients * with_noise[:, None]
+        variance[block.read] = (with_noise - block.noise).relu() + kernel.noise
+        surprise[block.read] = coefficients.square().sum(1) * with_noise
+        for unread in block.unread.split(FORECAST_ROWS) if len(block.unread) else ():
+            new = points[unread]
+            forecast = predict(kernel, block.factor, coefficients, kernel.parts(new, block.points).total, new)
+            mean[unread], variance[unread] = forecast.mean, forecast.variance
+    held_out, misfit = Moments(mean, variance), targets.misfit(alpha[:count])
+
+    gradients, outer_products = [], []
+    for block in blocks:
+        own, scaled = rows[block.read], alpha[block.read] / misfit.sqrt()
+        slopes = Slopes.of(block.pieces, own)
+        gradients.append(
+            likelihood_gradients(kernel, own, block.pieces, slopes, scaled, block.precision, weight[block.read])
+        )
+        if jacobian is not None:
+            outer_products.append(gradient_outer_product(kernel, own, slopes, alpha[block.read], jacobian))
+
+    error = targets.errors(held_out[:count]).to(mean) * weight[:count] + 1e-8
+    surprise, log_variance = surprise[:count] / misfit + 1e-8, variance[:count].log()
+    repeats = rows.key[:count].unique(return_counts=True)[1]
+    summary = FitSummary(
+        log_error=error.mean().log(),
+        error_evenness=error.sqrt().mean().square().log() - error.mean().log(),
+        log_misfit=misfit.log(),
+        log_mean_surprise=surprise.mean().log() * 3,
+        mean_log_surprise=(surprise + 0.01).log().mean(),
+        variance_over_noise=log_variance.mean() - kernel.noise.log(),
+        variance_spread=log_variance.std(correction=0),
+        copied_share=repeats[repeats > 1].sum().to(y.dtype) / count * 4,
     )
-    summary = summary.clamp(-12, 12) / 3
-    return Evidence(by_weight, by_scalar, summary, points, factor, coefficients, Moments(mean, variance), slopes)
-
-
-@torch.no_grad()
-def gradient_outer_product(kernel: Kernel, rows: Rows, evidence: Evidence, jacobian: Tensor) -> Tensor:
-    """The fit's gradient by the numeric columns, times itself, summed over rows and targets: [columns, columns].
-
-    `jacobian` [channels, columns] is each channel's average slope by each column.
-    """
-    coefficients = evidence.coefficients
-    if coefficients.shape[1] == 2:
-        coefficients = coefficients[:, :1]  # two classes mirror each other
-    pulled = [rows.channels @ (weights[:, None] * jacobian) for weights in kernel.weights]
-    total = jacobian.new_zeros(jacobian.shape[1], jacobian.shape[1])
-    for target in coefficients.T:
-        gradient = target @ pulled[ADDITIVE]
-        for slope, moved in zip(evidence.slopes, (pulled[SMOOTH], pulled[ROUGH]), strict=True):
-            sums = slope @ (target[:, None] * functional.pad(moved, (0, 1), value=1))
-            gradient = gradient + 2 * (sums[:, :-1] - sums[:, -1:] * moved)
-        total += gradient.T @ gradient
-    return total
+    outer_product = torch.stack(outer_products).sum(0) if outer_products else None
+    return Evidence(sum(gradients[1:], gradients[0]), summary, targets, held_out, outer_product)

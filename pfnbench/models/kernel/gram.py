@@ -1,11 +1,12 @@
 """The kernel that the network sets, and its predictions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import torch
 from torch import Tensor
 
 from pfnbench.models.kernel.algebra import dot_products
+from pfnbench.models.kernel.rows import Pairs, Rows, equal_pairs, matching_codes
 from pfnbench.models.kernel.symmetric import strips
 
 SMOOTH, ROUGH, ADDITIVE = range(3)
@@ -16,32 +17,23 @@ ROUGH_FLOOR = 1e-3
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Channels [rows, channels], and a key [rows] that is equal for rows with identical features."""
-
-    channels: Tensor
-    key: Tensor
-
-    def __getitem__(self, index: slice) -> "Rows":
-        return Rows(self.channels[index], self.key[index])
-
-    def __len__(self) -> int:
-        return len(self.key)
-
-
-@dataclass(frozen=True)
 class Points:
-    """Rows as one kernel sees them: for each of its three parts, the weighted channels and their squared length."""
+    """Rows as one kernel sees them. For each of its three parts there are the weighted dense channels, the weights of
+    the codes, and the squared length of both together."""
 
     places: list[Tensor]
+    code_weights: list[Tensor]
     lengths: list[Tensor]
+    codes: Tensor
     key: Tensor
 
-    def __getitem__(self, index: slice) -> "Points":
-        return Points([part[index] for part in self.places], [part[index] for part in self.lengths], self.key[index])
+    def __getitem__(self, index: slice | Tensor) -> "Points":
+        places, lengths = [part[index] for part in self.places], [part[index] for part in self.lengths]
+        return Points(places, self.code_weights, lengths, self.codes[index], self.key[index])
 
     def to(self, dtype: torch.dtype) -> "Points":
-        return Points([part.to(dtype) for part in self.places], [part.to(dtype) for part in self.lengths], self.key)
+        cast = ([part.to(dtype) for part in parts] for parts in (self.places, self.code_weights, self.lengths))
+        return Points(next(cast), next(cast), next(cast), self.codes, self.key)
 
 
 @dataclass(frozen=True)
@@ -53,6 +45,9 @@ class Moments:
     def score(self) -> Tensor:
         return self.mean / self.variance.sqrt()[:, None]
 
+    def __getitem__(self, index: slice | Tensor) -> "Moments":
+        return Moments(self.mean[index], self.variance[index])
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -60,10 +55,12 @@ class Parts:
 
     total: Tensor
     smooth: Tensor
-    smooth_base: Tensor
+    smooth_base: Tensor  # 1 + d²_smooth / shape
     rough: Tensor
     rough_distance: Tensor
-    copies: tuple[Tensor, Tensor]
+    copies: Pairs
+    matches: Pairs
+    match_channel: Tensor
 
 
 def _weighted(channels: Tensor, weights: Tensor) -> Tensor:
@@ -74,24 +71,15 @@ def _weighted(channels: Tensor, weights: Tensor) -> Tensor:
     return channels.index_select(1, used).mul_(weights[used].sqrt())
 
 
-def _squared_distance(left: Points, right: Points, part: int, offset: float) -> Tensor:
-    distance = dot_products(-2 * left.places[part], right.places[part]).add_(right.lengths[part])
-    return distance.add_(left.lengths[part][:, None] + offset).clamp_(min=offset)
-
-
-def _equal_keys(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-    """The index pairs at which `left` equals `right`."""
-    right, places = right.sort()
-    first = torch.searchsorted(right, left)
-    counts = torch.searchsorted(right, left, right=True) - first
-    down = torch.repeat_interleave(counts)
-    return down, places[torch.arange(len(down), device=down.device) + (first - counts.cumsum(0) + counts)[down]]
-
-
 @dataclass(frozen=True)
 class Kernel:
-    """A rational quadratic, an exponential and an additive kernel, each with its own weight for every channel,
-    plus a constant and a term that only copies of a row share."""
+    """A rational quadratic, an exponential and an additive kernel, a constant, and a term that only copies share:
+
+        k(a, b) = smooth_scale · (1 + d²_smooth / shape)^(−shape) + rough_scale · exp(−d_rough)
+                  + Σ_c weights[additive, c] · a_c · b_c + 1 + copy_scale · [a copies b],
+
+    where d²_part = Σ_c weights[part, c] · (a_c − b_c)², over the channels c.
+    """
 
     weights: Tensor  # [3, channels]
     smooth_scale: Tensor
@@ -106,14 +94,14 @@ class Kernel:
         return cls(log_weights.exp().T, smooth, rough, copy, noise + 1e-5 * (1 + smooth + rough), shape + 0.25)
 
     def to(self, dtype: torch.dtype) -> "Kernel":
-        return Kernel(*(value.to(dtype) for value in vars(self).values()))
+        return Kernel(**{field.name: getattr(self, field.name).to(dtype) for field in fields(self)})
 
     def pruned(self, rows: Rows) -> "Kernel":
         """On wide tables, zeroes each kernel's lightest channels, while together they are small beside both the rest
         of the kernel and the noise."""
-        if rows.channels.shape[1] < WIDE_CHANNELS:
+        if rows.dense.shape[1] < WIDE_CHANNELS:
             return self
-        spread, order = (self.weights * rows.channels.square().mean(0)).sort()
+        spread, order = (self.weights * rows.squares().mean(0)).sort()
         scales = torch.stack([self.smooth_scale, self.rough_scale, torch.ones_like(self.noise)])
         allowed = torch.minimum(0.02 * spread.sum(1), 0.1 * self.noise / scales)
         kept = spread.cumsum(1) > allowed[:, None]
@@ -121,23 +109,46 @@ class Kernel:
 
     def place(self, rows: Rows) -> Points:
         by_part = (self.weights[SMOOTH] / self.shape, self.weights[ROUGH], self.weights[ADDITIVE])
-        places = [_weighted(rows.channels, weights) for weights in by_part]
-        return Points(places, [torch.linalg.vecdot(part, part) for part in places], rows.key)
+        dense = rows.dense.shape[1]
+        places = [_weighted(rows.dense, weights[:dense]) for weights in by_part]
+        code_weights = [weights[dense:] for weights in by_part]
+        lengths = [torch.linalg.vecdot(part, part) for part in places]
+        if rows.codes.shape[1]:
+            coded = (rows.codes != 0).to(rows.dense)
+            lengths = [length + coded @ weights for length, weights in zip(lengths, code_weights, strict=True)]
+        return Points(places, code_weights, lengths, rows.codes, rows.key)
 
     def parts(self, left: Points, right: Points) -> Parts:
-        """Passes over the matrix dominate the cost, hence the in-place operations."""
-        base = _squared_distance(left, right, SMOOTH, 1.0)
+        """Passes over the matrix dominate the cost, hence the in-place operations on new tensors."""
+        matches, channel = matching_codes(left.codes, right.codes)
+
+        def products(part: int, factor: float) -> Tensor:
+            matrix = dot_products(factor * left.places[part], right.places[part])
+            if len(channel):
+                matrix.index_put_(matches, factor * left.code_weights[part][channel], accumulate=True)
+            return matrix
+
+        def squared_distance(part: int, offset: float) -> Tensor:
+            distance = products(part, -2).add_(right.lengths[part]).add_(left.lengths[part][:, None] + offset)
+            return distance.clamp_(min=offset)
+
+        base = squared_distance(SMOOTH, 1.0)
         smooth = torch.addcmul(self.smooth_scale.log(), base.log(), -self.shape).exp_()
-        distance = _squared_distance(left, right, ROUGH, ROUGH_FLOOR).sqrt_()
+        distance = squared_distance(ROUGH, ROUGH_FLOOR).sqrt_()
         rough = (self.rough_scale.log() - distance).exp_()
-        total = dot_products(left.places[ADDITIVE], right.places[ADDITIVE]).add_(smooth).add_(rough).add_(1)
-        copies = _equal_keys(left.key, right.key)
-        total.index_put_(copies, self.copy_scale.expand(len(copies[0])), accumulate=True)
-        return Parts(total, smooth, base, rough, distance, copies)
+        total = products(ADDITIVE, 1).add_(smooth).add_(rough).add_(1)
+        copies = equal_pairs(left.key, right.key)
+        total.index_put_(copies, self.copy_scale.expand(len(copies.down)), accumulate=True)
+        return Parts(total, smooth, base, rough, distance, copies, matches, channel)
 
     def prior_variance(self, points: Points) -> Tensor:
         stationary = self.smooth_scale + self.rough_scale * torch.e ** -(ROUGH_FLOOR**0.5) + self.copy_scale + 1
         return stationary + points.lengths[ADDITIVE]
+
+    def row_noise(self, extra: Tensor, weight: Tensor) -> Tensor:
+        """A row of weight w counts as w readings. The copy term is noise too for a row without copies, so a light row
+        gets more of it."""
+        return (self.noise + extra) / weight + self.copy_scale * (1 / weight - 1).relu()
 
     def lower_triangle(self, points: Points) -> Tensor:
         """All that a Cholesky factorisation reads; in training the whole matrix, as its gradient uses both halves."""
@@ -153,6 +164,6 @@ class Kernel:
 
 
 def predict(kernel: Kernel, factor: Tensor, coefficients: Tensor, cross: Tensor, points: Points) -> Moments:
-    """The posterior mean, and the variance of a new observation."""
+    """The posterior mean, and the variance of a new observation (Rasmussen and Williams, 2006, algorithm 2.1)."""
     explained = torch.linalg.solve_triangular(factor, cross.T.to(factor.dtype), upper=False).square().sum(0)
     return Moments(cross @ coefficients, (kernel.prior_variance(points) - explained).relu() + kernel.noise)

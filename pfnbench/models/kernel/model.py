@@ -1,73 +1,118 @@
 """The kernel PFN: a network reads a table and sets a kernel; one exact solve then answers every query.
 
-channels.py encodes the cells, refiner.py sets the kernel from the evidence of evidence.py, and heads.py turns the
-last solve into a distribution. No gradient step is taken on the table.
+table.py orders the context and channels.py encodes its cells. In each of the rounds (rounds.py), refiner.py moves the
+kernel by the evidence of evidence.py. posterior.py solves with all rows, and heads/ turns that into a distribution.
+No gradient step is taken on the table.
 """
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from pfnbench.models.base import PFN
-from pfnbench.models.distributions import Classes, NormalMixture, Predictive, Rescaled
-from pfnbench.models.kernel.algebra import factorise, solve
-from pfnbench.models.kernel.channels import Channels, Kind, matrix_power
-from pfnbench.models.kernel.evidence import Evidence, gradient_outer_product, weigh
-from pfnbench.models.kernel.gram import Kernel, Moments, Points, Rows, predict
+from pfnbench.models.distributions import Classes, Density, Independent, NormalMixture, Predictive, WithPointMass
+from pfnbench.models.kernel.channels import Channels
 from pfnbench.models.kernel.heads import ClassHead, RegressionHead
-from pfnbench.models.kernel.held_out import leave_out
-from pfnbench.models.kernel.ordering import content_order, row_keys
-from pfnbench.models.kernel.refiner import Belief, Refiner
+from pfnbench.models.kernel.migration import FORMAT_1_SETTINGS, migrate_weights
+from pfnbench.models.kernel.posterior import Posterior
+from pfnbench.models.kernel.refiner import Refiner
+from pfnbench.models.kernel.rounds import CHANNEL_PARTS, Schedule, refine
+from pfnbench.models.kernel.table import Table
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets, Targets
+from pfnbench.models.kernel.warp import Warp, Warped
 from pfnbench.models.registry import ARCHITECTURES
 from pfnbench.models.scaling import Scaler
 from pfnbench.priors.base import Context, Domain
 
-CHANNEL_PARTS = {"steps": Kind.STEP, "steering": Kind.STEERED, "whitening": Kind.WHITENED}
 REMOVABLE = (*CHANNEL_PARTS, "warp", "propagation", "reweighting")
-FEWEST_ROUND_ROWS = 150
-# A round's work is its rows squared times its channels. Wide tables stay within this, but may always read so many rows.
-ROUND_WORK, WIDE_ROUND_ROWS = 7e9, 2000
-FLOAT64_ROWS = 1500
-BLOCK_ROWS = 512
+# Rows that lend values to a query's gap. With 38, the 5% and 95% quantiles of their answers cover 90%.
+DONORS, TRAINING_DONORS = 38, 4
+# Rows whose held-out errors calibrate the head.
+RECORD_ROWS, TRAINING_RECORD_ROWS = 3200, 700
+# A value of y is a point mass if it fills this share of the rows, and is the lowest or highest; elsewhere, the second.
+EDGE_MASS, INNER_MASS, FEWEST_AT_MASS, MOST_MASSES = 0.4, 0.6, 5, 3
 
 
 @dataclass(frozen=True)
-class Solved:
-    """One table and target, ready for queries."""
+class Continuous:
+    posterior: Posterior
+    warp: Warp
 
-    channels: Channels
-    steering: Tensor
-    points: Points
-    targets: Targets
-    kernel: Kernel
-    factor: Tensor
-    coefficients: Tensor
-    left_out: list[Moments]  # alone; then, if there are copies, with them
-    table: Tensor
+    def answer(self, x: Tensor, donors: int) -> Density:
+        return Warped(self.posterior.regress(x, donors), self.warp)
+
+
+@dataclass(frozen=True)
+class Hurdle:
+    """Whether y takes one common value, such as zero, and what it is otherwise (Cragg, 1971)."""
+
+    value: Tensor
+    takes_value: Posterior
+    otherwise: "Continuous | Hurdle | SingleValue"
+
+    def answer(self, x: Tensor, donors: int) -> Density:
+        log_odds = self.takes_value.classify(x, donors).logits.diff()[:, 0]
+        return WithPointMass(self.value, log_odds, self.otherwise.answer(x, donors))
+
+
+@dataclass(frozen=True)
+class SingleValue:
+    """All `count` rows past a hurdle had one value. A new one nearly always does too, or else lies within `spread`."""
+
+    value: Tensor
+    count: int
+    spread: Tensor
+
+    def answer(self, x: Tensor, donors: int) -> Density:
+        ones = torch.ones_like(x[:, :1])
+        other = NormalMixture(ones, ones * self.value, ones * self.spread)
+        return WithPointMass(self.value, (ones[:, 0] * self.count).square().log(), other)
+
+
+Regression = Continuous | Hurdle | SingleValue
+
+
+def point_mass(y: Tensor) -> Tensor | None:
+    """The value that so many rows share that no warp could make y look normal, if there is one."""
+    values, counts = y.unique(return_counts=True)
+    commonest = int(counts.argmax())
+    needed = EDGE_MASS if commonest in (0, len(values) - 1) else INNER_MASS
+    return values[commonest] if max(FEWEST_AT_MASS, needed * len(y)) <= counts[commonest] < len(y) else None
 
 
 @ARCHITECTURES.register("kernel")
 class KernelPFN(PFN):
-    """`without` removes any of `REMOVABLE`, for ablations."""
+    """An amortised Gaussian process, for classes and numbers, with categories, gaps and row weights.
+
+    Args:
+        domain: The tables that the prior makes.
+        width: Of the network's hidden states.
+        rounds: Of reading the evidence and moving the kernel.
+        refine_rows: The most rows that one solve of a round takes. Longer tables are read in blocks of neighbours.
+        without: Parts to remove, for ablations: any of `REMOVABLE`.
+        round_ratio: A round's rows, as a share of the next round's.
+
+    Example:
+        model = KernelPFN(prior.domain)
+        distribution = model(batch.context, batch.x_query)  # shaped [tables, queries, outputs]
+    """
 
     max_features = 2_000
     max_classes = None
     inference_mode = True
-    round_ratio = 0.8  # also that of a model pickled without the setting
+    takes_weights = True
 
     def __init__(
         self,
         domain: Domain,
         width: int = 64,
         rounds: int = 8,
-        refine_rows: int = 2000,
+        refine_rows: int = 1500,
         without: Sequence[str] = (),
-        round_ratio: float = round_ratio,
+        round_ratio: float = 0.7,
     ) -> None:
         super().__init__(domain)
         if unknown := set(without) - set(REMOVABLE):
@@ -79,136 +124,77 @@ class KernelPFN(PFN):
         self.class_head = ClassHead(width)
         self.regression_head = RegressionHead(width)
 
-    def encode(self, context: Context) -> tuple[list[list[Solved]], Scaler | None]:
-        scaler = None if context.classes else Scaler.standard(context.y)
-        y = scaler(context.y) if scaler else context.y
-        solved = [
-            [self._solve(x.double(), column, categorical, context.classes) for column in outputs.T]
-            for x, outputs, categorical in zip(context.x, y, context.categorical_mask(), strict=True)
-        ]
-        return solved, scaler
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"format_version": 2}
 
-    def answer(self, state: tuple[list[list[Solved]], Scaler | None], x: Tensor) -> Predictive:
-        solved, scaler = state
-        answers = [
-            [self._answer(one, rows.double()) for one in outputs] for outputs, rows in zip(solved, x, strict=True)
-        ]
-        if scaler is None:
-            return Classes(torch.stack([outputs[0].logits for outputs in answers]))
-        parts = (
-            torch.stack([torch.stack([getattr(one, name) for one in outputs], 1) for outputs in answers])
-            for name in ("logits", "means", "stds")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle without a version is of version 1, and its network is rebuilt as today's."""
+        super().__setstate__(state)
+        if vars(self).pop("format_version", 1) == 1:
+            weights, width = migrate_weights(self.state_dict()), self.class_head.describe.in_features
+            ratio = state.get("round_ratio", FORMAT_1_SETTINGS["round_ratio"])
+            with torch.random.fork_rng(devices=[]):
+                KernelPFN.__init__(self, self.domain, width, self.rounds, self.refine_rows, self.without, ratio)
+            self.load_state_dict(weights, assign=True)
+            self.train(state["training"])
+
+    def encode(self, context: Context) -> list[Posterior | list[Regression]]:
+        """For each table, its posterior over classes, or a fit for each output."""
+        tables = zip(
+            context.x.double(), context.y.double(), context.row_weights(), context.categorical_mask(), strict=True
         )
-        return Rescaled(NormalMixture(*parts), scaler.shift, scaler.scale)
+        return [
+            self._solve(x, y[:, 0], weight, categorical, context.classes)
+            if context.classes
+            else [self._fit_numbers(x, output, weight, categorical, MOST_MASSES) for output in y.T]
+            for x, y, weight, categorical in tables
+        ]
 
-    def _solve(self, x: Tensor, y: Tensor, categorical: Tensor, classes: int) -> Solved:
-        key = row_keys(x)
-        order = content_order(key, y)
-        x, y, key, dtype = x[order], y[order], key[order], self.dtype
-        targets = (
-            ClassTargets(y.long(), classes, dtype)
+    def answer(self, state: list[Posterior | list[Regression]], x: Tensor) -> Predictive:
+        donors, logits, densities = TRAINING_DONORS if self.training else DONORS, [], []
+        for fitted, rows in zip(state, x.double(), strict=True):
+            if isinstance(fitted, Posterior):
+                logits.append(fitted.classify(rows, donors).logits)
+            else:
+                densities.append([output.answer(rows, donors) for output in fitted])
+        return Classes(torch.stack(logits)) if logits else Independent(densities)
+
+    def _fit_numbers(self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor, masses: int) -> Regression:
+        if masses and (value := point_mass(y)) is not None:
+            rest = y != value
+            takes_value = self._solve(x, (~rest).double(), weight, categorical, classes=2)
+            if (y[rest] == y[rest][0]).all():
+                return Hurdle(
+                    value, takes_value, SingleValue(y[rest][0], int(rest.sum()), (y[rest][0] - value).abs() / 2)
+                )
+            return Hurdle(
+                value, takes_value, self._fit_numbers(x[rest], y[rest], weight[rest], categorical, masses - 1)
+            )
+        scaler = Scaler.standard(y.sort().values[:, None])
+        posterior = self._solve(x, scaler(y[:, None])[:, 0], weight, categorical, classes=0)
+        assert isinstance(posterior.refined.targets, RegressionTargets)
+        return Continuous(posterior, posterior.refined.targets.warp.in_units_of(scaler))
+
+    def _solve(self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor, classes: int) -> Posterior:
+        table = Table.arrange(x, y, weight.to(self.dtype), categorical, classes)
+        targets: Targets = (
+            ClassTargets.of(table.y.long(), classes, self.dtype)
             if classes
-            else RegressionTargets(y.to(dtype), "warp" not in self.without)
+            else RegressionTargets.of(table.y.to(self.dtype), "warp" not in self.without)
         )
-        channels = Channels(x, categorical, dtype)
-        schedule = self._schedule(len(x), len(channels.layout.kind))
-        belief, steering, held_out = self._refine(channels, x, key, targets, categorical, schedule)
+        channels = Channels(table, self.dtype)
+        refined = refine(self.refiner, table, channels, targets, self._schedule(len(x)), self.without)
+        if not self.training:
+            refined = replace(refined, kernel=refined.kernel.pruned(channels.context))
+        head = self.class_head if classes else self.regression_head
+        record_rows = TRAINING_RECORD_ROWS if self.training else RECORD_ROWS
+        return Posterior.fit(table, channels, refined, head, "reweighting" not in self.without, record_rows)
 
-        kernel, rows = self._kernel(belief, channels), Rows(channels(x, steering), key)
-        kernel = kernel if self.training else kernel.pruned(rows)
-        head: Any = self.class_head if classes else self.regression_head
-        columns, noise_factor = head.reweight(targets, held_out, belief.table, float("reweighting" not in self.without))
-        noise = (kernel.noise + targets.extra_noise) * noise_factor
-        points = kernel.place(rows)
-        factor, jitter = factorise(
-            lambda: kernel.to(torch.float32).lower_triangle(points.to(torch.float32)), noise.float()
-        )
-        coefficients = solve(factor, columns.float()).to(dtype)
-
-        last = slice(-schedule[-1], None)
-        latent = leave_out(factor[last, last], coefficients[last], columns[last], noise[last] + jitter, key[last])
-        left_out = [Moments(moments.mean, moments.variance + kernel.noise) for moments in latent]
-        factor = factor.to(dtype) if len(x) <= FLOAT64_ROWS else factor
-        return Solved(channels, steering, points, targets, kernel, factor, coefficients, left_out, belief.table)
-
-    def _kernel(self, belief: Belief, channels: Channels) -> Kernel:
-        log_weights = belief.log_weights
-        for name in CHANNEL_PARTS.keys() & self.without:
-            log_weights = log_weights.masked_fill((channels.layout.kind == CHANNEL_PARTS[name])[:, None], -25)
-        return Kernel.from_logs(log_weights, belief.log_scalars)
-
-    def _schedule(self, rows: int, channels: int) -> list[int]:
-        """How many rows each round reads: a growing sample, since early rounds need only the broad picture.
-
-        Training varies the rounds, so that the network learns to converge, and at times reads only part of a table,
-        as it must on large ones.
-        """
-        affordable = max(WIDE_ROUND_ROWS, round((ROUND_WORK / (channels + 1)) ** 0.5))
-        rounds, most = self.rounds, min(rows, self.refine_rows, affordable)
-        if self.training:
-            rounds = int(torch.randint(min(3, rounds), rounds + 1, ()))
-            most = round(most * min(1.0, 0.3 + 2.5 * float(torch.rand(()))))
-        sizes = (round(most * self.round_ratio**left) for left in reversed(range(rounds)))
-        return [min(rows, max(FEWEST_ROUND_ROWS, size)) for size in sizes]
-
-    def _refine(
-        self, channels: Channels, x: Tensor, key: Tensor, targets: Targets, categorical: Tensor, schedule: list[int]
-    ) -> tuple[Belief, Tensor, Moments]:
-        """The kernel's settings, the steering matrix, and every row's prediction from other rows."""
-        numeric = len(channels.numeric)
-        steering = torch.eye(numeric, device=x.device)
-        rows = Rows(channels(x, steering).float(), key)
-        belief = self.refiner.begin(channels, rows.channels, targets, categorical)
-        z = rows.channels[:, 2 * numeric : 3 * numeric]
-        own_column = channels.layout.column[:, None] == channels.numeric
-        jacobian = rows.channels.T @ z / len(z) * own_column
-        jacobian[numeric : 2 * numeric] = channels.whitening
-
-        fresh_errors = x.new_zeros(0)
-        for index, (count, coming) in enumerate(itertools.pairwise([*schedule, len(x)])):
-            with torch.no_grad():
-                kernel = self._kernel(belief, channels).to(torch.float32)
-            evidence = weigh(kernel, rows[:count], targets, fresh_errors)
-            belief = self.refiner(belief, evidence, channels.layout.column, count)
-            held_out = self._held_out(kernel, rows[:coming], evidence, self.dtype)
-            fresh_errors = targets.errors(held_out)[count:]
-            if isinstance(targets, ClassTargets) and "propagation" not in self.without:
-                targets.revise(held_out)
-            if index < len(schedule) - 1 and numeric and "steering" not in self.without:
-                jacobian[:numeric] = steering
-                outer = gradient_outer_product(kernel, rows[:count], evidence, jacobian)
-                steering = matrix_power(outer / (outer.trace() + 1e-30), 0.5, ridge=1e-6)
-                steering *= (numeric / (steering * (channels.correlation.float() @ steering)).sum()).sqrt()
-                rows.channels[:, :numeric] = z @ steering
-        return belief, steering, held_out
-
-    @staticmethod
-    def _held_out(kernel: Kernel, rows: Rows, evidence: Evidence, dtype: torch.dtype) -> Moments:
-        count = len(evidence.factor)
-        moments = [evidence.held_out]
-        for start in range(count, len(rows), BLOCK_ROWS):
-            block = kernel.place(rows[start : start + BLOCK_ROWS])
-            cross = kernel.parts(block, evidence.points).total
-            moments.append(predict(kernel, evidence.factor, evidence.coefficients, cross, block))
-        means, variances = [part.mean for part in moments], [part.variance for part in moments]
-        return Moments(torch.cat(means).to(dtype), torch.cat(variances).to(dtype))
-
-    def _answer(self, solved: Solved, x: Tensor) -> Classes | NormalMixture:
-        """A query that copies a context row is judged by rows left out alone; a new one, by rows left out with their
-        copies, which would otherwise make it look far too easy."""
-        key = row_keys(x)
-        judge = torch.where(torch.isin(key, solved.points.key), 0, len(solved.left_out) - 1)
-        answers = [
-            self._read(solved, x[judge == index], key[judge == index], solved.left_out[index])
-            for index in judge.unique().tolist()
-        ]
-        places = judge.argsort(stable=True).argsort()
-        fields = zip(*(vars(answer).values() for answer in answers), strict=True)
-        return type(answers[0])(*(torch.cat(parts)[places] for parts in fields))
-
-    def _read(self, solved: Solved, x: Tensor, key: Tensor, left_out: Moments) -> Classes | NormalMixture:
-        points = solved.kernel.place(Rows(solved.channels(x, solved.steering), key))
-        parts = solved.kernel.parts(points, solved.points)
-        query = predict(solved.kernel, solved.factor, solved.coefficients, parts.total, points)
-        head = self.class_head if solved.targets.classes else self.regression_head
-        return head(solved.targets, query, left_out, parts.rough_distance[:, -len(left_out.mean) :], solved.table)
+    def _schedule(self, rows: int) -> Schedule:
+        """Training varies the rounds, so that the network learns to converge. Its tables are short, so it also uses
+        smaller blocks, to meet the evidence of several."""
+        if not self.training:
+            return Schedule.growing(rows, self.rounds, self.round_ratio, self.refine_rows)
+        rounds = int(torch.randint(max(1, self.rounds // 2), self.rounds + 1, ()))
+        block_rows = max(2, round(self.refine_rows * (0.25 + 0.5 * float(torch.rand(())))))
+        return Schedule.growing(rows, rounds, self.round_ratio, block_rows)

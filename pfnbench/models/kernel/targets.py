@@ -1,6 +1,6 @@
 """The columns that the kernel regresses on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -8,63 +8,40 @@ from torch.nn import functional
 
 from pfnbench.models.distributions import LOG_ROOT_TWO_PI
 from pfnbench.models.kernel.gram import Moments
+from pfnbench.models.kernel.warp import Warp
+
+# How far a warp's centre lies outside the range of y, relative to that side's reach: the nearer, the more like a log.
+MARGINS = (2.0, 0.6, 0.15, 0.03)
+# So wide that the warp is the identity.
+STRAIGHT_WIDTH = 50.0
 
 
 @dataclass(frozen=True)
-class Warp:
-    """y -> standardised asinh((y - centre) / width): from the identity to a logarithm, for skewed or outlying y."""
-
-    centre: Tensor
-    width: Tensor
-    mean: Tensor
-    std: Tensor
-    low: Tensor
-    high: Tensor
-
-    def invert(self, warped: Tensor) -> tuple[Tensor, Tensor]:
-        """y and dy/dwarped. Past the context's range the inverse goes on straight, so it cannot explode."""
-        inside = warped.clamp(self.low, self.high)
-        angle = inside * self.std + self.mean
-        slope = self.width * angle.cosh() * self.std
-        return self.centre + self.width * angle.sinh() + slope * (warped - inside), slope
-
-
 class RegressionTargets:
-    """Standardised y under each of a few warps; the first is the identity."""
+    """Standardised y under each of a few warps, of which the first is the identity and one is `chosen`."""
 
+    y: Tensor  # [rows]
+    warps: list[Warp]
+    candidates: Tensor  # [rows, warps]
+    log_slopes: Tensor  # [rows, warps]: log dwarped/dy
+    chosen: int = 0
     classes = 0
 
-    def __init__(self, y: Tensor, warped: bool = True) -> None:
-        self.y, self.standardised, self.extra_noise = y, y[:, None], torch.zeros_like(y)
-        low, high, median = y.min(), y.max(), y.median()
-        margins = y.new_tensor([2.0, 0.6, 0.15, 0.03])
-        below, above = (-low).clamp(min=0.05), high.clamp(min=0.05)
-        spread = (y - median).abs().median().clamp(min=0.05)
-        self.centres = torch.cat([y.new_zeros(1), low - margins * below, high + margins[:3] * above, median.expand(2)])
-        self.widths = torch.cat([y.new_tensor([50]), margins * below, margins[:3] * above, spread * margins[:2] * 3])
-        scaled = (y[:, None] - self.centres) / self.widths
+    @classmethod
+    def of(cls, y: Tensor, warped: bool = True) -> "RegressionTargets":
+        """The warps are for a right skew, for a left skew, and for outliers on both sides."""
+        low, high, median, margins = y.min(), y.max(), y.median(), y.new_tensor(MARGINS)
+        right, left = margins * (-low).clamp(min=0.05), margins[:3] * high.clamp(min=0.05)
+        both = 3 * margins[:2] * (y - median).abs().median().clamp(min=0.05)
+        count = None if warped else 1
+        centres = torch.cat([y.new_zeros(1), low - right, high + left, median.expand(2)])[:count]
+        widths = torch.cat([y.new_tensor([STRAIGHT_WIDTH]), right, left, both])[:count]
+        scaled = (y[:, None] - centres) / widths
         angles = scaled.asinh()
-        self.means, self.stds = angles.mean(0), angles.std(0, correction=0).clamp(min=1e-6)
-        self.candidates = (angles - self.means) / self.stds
-        self.log_slopes = -(self.widths * self.stds).log() - 0.5 * scaled.square().log1p()
-        self.chosen, self.warped = 0, warped
-
-    def choose(self, precision: Tensor) -> None:
-        """Take the warp with the highest marginal likelihood; a warp must earn its place over the identity."""
-        rows = len(precision)
-        candidates = self.candidates[:rows].to(precision)
-        misfit = (candidates * (precision @ candidates)).sum(0).clamp(min=1e-12)
-        evidence = self.log_slopes[:rows].sum(0) - 0.5 * rows * misfit.log()
-        evidence[0] += 3 + 0.01 * rows
-        self.chosen = int(evidence.argmax()) if self.warped else 0
-
-    def misfit(self, coefficients: Tensor) -> Tensor:
-        """The best overall scale, which is profiled out: the kernel's weights are all relative."""
-        return (coefficients * self.columns[: len(coefficients)].to(coefficients)).mean().clamp(min=1e-6)
-
-    def errors(self, held_out: Moments) -> Tensor:
-        """Each leading row's squared error, under the current warp."""
-        return (self.columns[: len(held_out.mean)] - held_out.mean).square()[:, 0]
+        means, stds = angles.mean(0), angles.std(0, correction=0).clamp(min=1e-6)
+        candidates = (angles - means) / stds
+        warps = [Warp(*one) for one in zip(centres, widths, means, stds, *candidates.aminmax(dim=0), strict=True)]
+        return cls(y, warps, candidates, -(widths * stds).log() - 0.5 * scaled.square().log1p())
 
     @property
     def columns(self) -> Tensor:
@@ -72,10 +49,37 @@ class RegressionTargets:
 
     @property
     def warp(self) -> Warp:
-        centre, width, mean, std = (
-            values[self.chosen] for values in (self.centres, self.widths, self.means, self.stds)
-        )
-        return Warp(centre, width, mean, std, self.columns.min(), self.columns.max())
+        return self.warps[self.chosen]
+
+    @property
+    def standardised(self) -> Tensor:
+        return self.y[:, None]
+
+    @property
+    def extra_noise(self) -> Tensor:
+        return torch.zeros_like(self.y)
+
+    def fitted_to(self, blocks: list[tuple[Tensor, Tensor]]) -> "RegressionTargets":
+        """Under the warp with the highest marginal likelihood, given each block's rows and precision matrix:
+        Σ log slope − (n/2) log(tᵀ K⁻¹ t), for warped y t. A warp must earn its place over the identity."""
+        read = torch.cat([rows for rows, _ in blocks])
+        warped = [(self.candidates[rows].to(precision), precision) for rows, precision in blocks]
+        misfit = torch.stack([(t * (precision @ t)).sum(0) for t, precision in warped]).sum(0).clamp(min=1e-12)
+        evidence = self.log_slopes[read].sum(0) - 0.5 * len(read) * misfit.log()
+        evidence[0] += 3 + 0.01 * len(read)
+        return replace(self, chosen=int(evidence.argmax()))
+
+    def revised(self, held_out: Moments) -> "RegressionTargets":
+        """Numbers are read as they are."""
+        return self
+
+    def misfit(self, coefficients: Tensor) -> Tensor:
+        """The best overall scale, which is profiled out: the kernel's weights are all relative."""
+        return (coefficients[:, :1] * self.columns[: len(coefficients)].to(coefficients)).mean().clamp(min=1e-6)
+
+    def errors(self, held_out: Moments) -> Tensor:
+        """Each leading row's squared error, under the current warp."""
+        return (self.columns[: len(held_out.mean)] - held_out.mean).square()[:, 0]
 
 
 def class_logits(moments: Moments) -> Tensor:
@@ -83,6 +87,7 @@ def class_logits(moments: Moments) -> Tensor:
     return functional.logsigmoid(1.8 * moments.score.clamp(-8, 8)).log_softmax(1)
 
 
+@dataclass(frozen=True)
 class ClassTargets:
     """Labels as noisy readings of one latent function a class, refitted each round by expectation propagation.
 
@@ -90,31 +95,50 @@ class ClassTargets:
     a vague reading, and the kernel is spent on the boundary. Classes share each row's variance, and so one solve.
     """
 
+    one_hot: Tensor  # [rows, classes]
+    shares: Tensor  # [classes]
+    columns: Tensor  # [rows, classes]: the readings
+    extra_noise: Tensor  # [rows]: their variance
+    active_classes: Tensor  # how many classes the typical row informs
     chosen = 0
 
-    def __init__(self, labels: Tensor, classes: int, dtype: torch.dtype) -> None:
-        self.classes = classes
-        self.one_hot = functional.one_hot(labels, classes).to(dtype)
-        self.shares = (self.one_hot.sum(0) + 0.5) / (len(labels) + 0.5 * max(2, classes))
-        centred = self.one_hot - self.one_hot.mean(0)
-        self.standardised = centred / centred.square().sum(1).mean().sqrt().clamp(min=1e-3)
-        self.columns, self.extra_noise = torch.zeros_like(centred), torch.zeros_like(centred[:, 0])
-        self.revise(Moments(torch.special.ndtri(self.shares).expand_as(centred), torch.ones_like(self.extra_noise)))
+    @classmethod
+    def of(cls, labels: Tensor, classes: int, dtype: torch.dtype) -> "ClassTargets":
+        one_hot = functional.one_hot(labels, classes).to(dtype)
+        shares = (one_hot.sum(0) + 0.5) / (len(labels) + 0.5 * max(2, classes))
+        unread = cls(one_hot, shares, one_hot[:0], one_hot[:0, 0], shares.sum())
+        return unread.revised(Moments(torch.special.ndtri(shares).expand_as(one_hot), torch.ones_like(one_hot[:, 0])))
 
-    def revise(self, held_out: Moments) -> None:
-        """New readings for the leading rows, given their predictions from the other rows."""
+    @property
+    def classes(self) -> int:
+        return len(self.shares)
+
+    @property
+    def standardised(self) -> Tensor:
+        centred = self.one_hot - self.one_hot.mean(0)
+        return centred / centred.square().sum(1).mean().sqrt().clamp(min=1e-3)
+
+    def fitted_to(self, blocks: list[tuple[Tensor, Tensor]]) -> "ClassTargets":
+        """Labels have no warp to choose."""
+        return self
+
+    def revised(self, held_out: Moments) -> "ClassTargets":
+        """With new readings for the leading rows, given their predictions from the other rows.
+
+        Each reading moves its prediction to the moments of a truncated normal (Rasmussen and Williams, 2006, 3.58).
+        """
         rows = len(held_out.mean)
         side, std = 2 * self.one_hot[:rows] - 1, held_out.variance.sqrt()[:, None]
         margin = (side * held_out.mean / std).clamp(-6, 6)
-        pull = (-0.5 * margin.square() - LOG_ROOT_TWO_PI - torch.special.log_ndtr(margin)).exp()
-        curvature = pull * (margin + pull)
+        inverse_mills = (-0.5 * margin.square() - LOG_ROOT_TWO_PI - torch.special.log_ndtr(margin)).exp()
+        curvature = inverse_mills * (margin + inverse_mills)
         shared = curvature.amax(1, keepdim=True).clamp(0.004, 0.9)
-        self.columns[:rows] = held_out.mean + side * std * pull / shared
-        self.extra_noise[:rows] = held_out.variance * (1 / shared[:, 0] - 1)
-        self.active_classes = (curvature.sum() / curvature.amax(1).sum()).clamp(min=1)
-
-    def choose(self, precision: Tensor) -> None:
-        """Labels have no warp to choose."""
+        return replace(
+            self,
+            columns=torch.cat([held_out.mean + side * std * inverse_mills / shared, self.columns[rows:]]),
+            extra_noise=torch.cat([held_out.variance * (1 / shared[:, 0] - 1), self.extra_noise[rows:]]),
+            active_classes=(curvature.sum() / curvature.amax(1).sum()).clamp(min=1),
+        )
 
     def misfit(self, coefficients: Tensor) -> Tensor:
         return self.active_classes.to(coefficients)

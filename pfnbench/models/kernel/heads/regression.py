@@ -1,0 +1,179 @@
+"""The head for numbers: a mixture of three normals in warped y, whose mean is set apart from its shape.
+
+The likelihood alone would let the mean sink towards the median of a skewed target. So the mean is the warped fit's
+expectation, freed of its bias on the held-out rows, plus a learned blend of corrections that average to about zero.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pfnbench.models.distributions import NormalMixture
+from pfnbench.models.kernel.features import stack, width_of
+from pfnbench.models.kernel.gram import Moments
+from pfnbench.models.kernel.heads.shared import Head, Neighbours, TrackRecord, relative_variance
+from pfnbench.models.kernel.targets import RegressionTargets
+from pfnbench.models.kernel.warp import Warp, normal_nodes
+from pfnbench.models.scaling import soft_clip
+
+# The mixture before any learning: a narrow, a usual and a rare wide component.
+STARTING_LOGITS, STARTING_LOG_STDS = (0.0, 0.5, -1.5), (-0.7, -0.1, 0.7)
+COMPONENTS = len(STARTING_LOGITS)
+STARTING_PLAIN_SHARE = 0.3
+NEWTON_STEPS = 3
+
+
+class RowFeatures(NamedTuple):
+    surprise: Tensor
+    surprise_size: Tensor
+    prediction: Tensor
+    variance: Tensor
+    log_typical_error: Tensor
+
+
+class Corrections(NamedTuple):
+    """Other estimates of a query's mean, each less the warped fit's."""
+
+    plain_fit: Tensor
+    within_range: Tensor
+    alike_residual: Tensor
+    roughly_alike_residual: Tensor
+    near_residual: Tensor
+    near_targets: Tensor
+    nearest_targets: Tensor
+    context_mean: Tensor
+
+
+class QueryFeatures(NamedTuple):
+    """Beside these, the network sees the `Corrections`, and the size and sign of the `Neighbours`' surprises."""
+
+    prediction: Tensor
+    variance: Tensor
+    log_error: Tensor
+    plain_fit_error: Tensor  # relative to the warped fit's
+    relative_scale: Tensor
+    log_slope: Tensor
+    surprise_skew: Tensor
+    median_surprise: Tensor
+    above_lowest: Tensor
+    below_highest: Tensor
+    alike_concentration: Tensor
+    optimism: Tensor
+    error_over_misfit: Tensor
+    skew_of_warp: Tensor  # how far the mean lies from the median
+
+
+def _clear_bias(residual: Tensor, record: TrackRecord) -> Tensor:
+    """The mean residual m, shrunk to m · m² / (m² + s²), which leaves at most half its standard error s."""
+    bias = record.mean(residual)
+    return bias**3 / (bias.square() + record.shares.square() @ residual.square() + 1e-20)
+
+
+def _with_mean(mixture: NormalMixture, warp: Warp, wanted: Tensor) -> NormalMixture:
+    """Shifts each component in proportion to its variance, as an exponential tilt does, until y has the wanted mean.
+
+    So a rare, wide component carries what outliers add to the mean, and the bulk stays where it is.
+    """
+    shares, means = mixture.logits.softmax(1), mixture.means
+    variance = (shares * mixture.stds.square()).sum(1, keepdim=True)
+    tilt = mixture.stds.square() / variance
+    for _ in range(NEWTON_STEPS):
+        nodes, weights = normal_nodes(means, mixture.stds)
+        mean = warp((shares * (warp.invert(nodes) @ weights)).sum(1))
+        derivative = (shares * tilt * (warp.slope(nodes) @ weights)).sum(1) / warp.slope(mean)
+        step = ((warp(wanted) - mean) / derivative.detach())[:, None]
+        means = means + tilt * step.clamp(-2 * variance.sqrt(), 2 * variance.sqrt())
+    return NormalMixture(mixture.logits, means, mixture.stds)
+
+
+class RegressionHead(Head):
+    def __init__(self, width: int) -> None:
+        query_inputs = width_of(Corrections, Neighbours, Neighbours, QueryFeatures)
+        super().__init__(width, width_of(RowFeatures), query_inputs, outputs=3 * COMPONENTS + width_of(Corrections))
+
+    def reweight(
+        self, targets: RegressionTargets, held_out: Moments, table_state: Tensor, strength: float
+    ) -> tuple[Tensor, Tensor]:
+        """Columns (warped y, plain y) and a noise factor for each row, which tames outliers."""
+        residual = (targets.columns - held_out.mean)[:, 0]
+        typical = residual.abs().mean() + 1e-4
+        surprise = residual / held_out.variance.sqrt()
+        surprise = (surprise / (surprise.abs().mean() + 1e-6)).asinh()
+        features = RowFeatures(
+            surprise=surprise,
+            surprise_size=surprise.abs(),
+            prediction=held_out.mean[:, 0].asinh(),
+            variance=relative_variance(held_out, held_out),
+            log_typical_error=typical.log() / 2,
+        )
+        shift, log_noise = (strength * self.row(self._with_table(stack(features), table_state))).unbind(-1)
+        return stack([targets.columns[:, 0] + shift * typical, targets.y]), (4 * torch.tanh(log_noise)).exp()
+
+    def forward(
+        self, targets: RegressionTargets, query: Moments, record: TrackRecord, distance: Tensor, table_state: Tensor
+    ) -> NormalMixture:
+        """A mixture in warped y."""
+        held_out, warp, (lowest, highest) = record.moments, targets.warp, targets.y.aminmax()
+        y, warped_y = targets.y[-len(record.shares) :], targets.columns[-len(record.shares) :, 0]
+        (fit, plain_fit), (known_fit, known_plain_fit) = query.mean.T, held_out.mean.T
+
+        # The kernel's variances are relative. The held-out errors give their unit, but say little of a query that lies
+        # farther from the context than its rows do from each other; there the likelihood's scale takes over.
+        unit = record.mean((warped_y - known_fit).square() / held_out.variance) + 1e-8
+        novelty = (1 - record.mean(held_out.variance) / query.variance).relu()
+        std = ((unit + novelty * (record.misfit - unit).relu()) * query.variance * record.optimism.exp()).sqrt() + 1e-5
+        known_std = (unit * held_out.variance).sqrt() + 1e-5
+
+        centre, known = warp.expected(fit, std), warp.expected(known_fit, known_std)
+        slope = warp.slope(warp(centre))
+        scale, known_scale = slope * std, warp.slope(warp(known)) * known_std
+        bias = _clear_bias(y - known, record) / record.mean(known_scale)
+        centre, known = centre + bias * scale, known + bias * known_scale
+        residual, surprise = y - known, (warped_y - known_fit) / known_std
+
+        weights = self._attention(fit[:, None], known_fit[:, None], distance, record.shares)
+        read = weights @ stack([residual, y, surprise.abs().clamp(max=10), surprise.clamp(-2, 2)])
+        residuals, targets_read, sizes, signs = (Neighbours(*values) for values in read.unbind(-1))
+        corrections = Corrections(
+            plain_fit=plain_fit + _clear_bias(y - known_plain_fit, record) - centre,
+            within_range=centre.clamp(lowest, highest) - centre,
+            alike_residual=residuals.alike,
+            roughly_alike_residual=residuals.roughly_alike,
+            near_residual=residuals.near,
+            near_targets=targets_read.near - centre,
+            nearest_targets=targets_read.nearest - centre,
+            context_mean=record.mean(y) - centre,
+        )
+        error = record.mean(residual.square()) + 1e-8
+        features = QueryFeatures(
+            prediction=fit.asinh(),
+            variance=relative_variance(query, held_out),
+            log_error=error.log() / 4,
+            plain_fit_error=(5 * ((record.mean((y - known_plain_fit).square()) + 1e-8) / error).log()).asinh(),
+            relative_scale=(scale.square() / error).log() / 3,
+            log_slope=slope.log() / 2,
+            surprise_skew=record.mean(surprise.clamp(-8, 8).pow(3)).asinh(),
+            median_surprise=(surprise.abs().median() + 0.02).log(),
+            above_lowest=((centre - lowest) / scale).asinh() / 3,
+            below_highest=((highest - centre) / scale).asinh() / 3,
+            alike_concentration=Neighbours(*weights).alike.square().sum(1).log() / 3,
+            optimism=(3 * record.optimism).asinh(),
+            error_over_misfit=(unit / record.misfit).log().asinh(),
+            skew_of_warp=(3 * (warp(centre) - fit) / std).asinh(),
+        )
+        in_scales = stack(corrections) / scale[:, None]
+        inputs = torch.cat([in_scales.asinh(), (stack(sizes) + 0.05).log(), stack(signs), stack(features)], 1)
+        outputs = self.query(self._with_table(inputs, table_state))
+        logits, offsets, log_stds, blend = outputs.split([*[COMPONENTS] * 3, len(corrections)], 1)
+
+        # Within a few standard deviations: where the fit is nearly exact, a trace of a crude estimate would ruin it.
+        bounded = soft_clip(in_scales, 5.0)
+        mean = centre + scale * ((bounded * blend.tanh()).sum(1) + STARTING_PLAIN_SHARE * bounded[:, 0])
+        mean = mean.clamp(centre.minimum(lowest), centre.maximum(highest))
+        mixture = NormalMixture(
+            logits=2 * logits + logits.new_tensor(STARTING_LOGITS),
+            means=(fit + warp(mean) - warp(centre))[:, None] + std[:, None] * offsets,
+            stds=std[:, None] * (2 * log_stds + log_stds.new_tensor(STARTING_LOG_STDS)).clamp(-4, 5).exp(),
+        )
+        return _with_mean(mixture, warp, mean)

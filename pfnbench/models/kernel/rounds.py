@@ -1,0 +1,110 @@
+"""The rounds: solve on a growing sample, let the network move the kernel, and repeat."""
+
+import itertools
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from pfnbench.models.kernel.algebra import matrix_power
+from pfnbench.models.kernel.channels import Channels, Kind
+from pfnbench.models.kernel.evidence import weigh
+from pfnbench.models.kernel.gram import Kernel, Moments
+from pfnbench.models.kernel.overfitting import Overfitting, measure_overfitting
+from pfnbench.models.kernel.refiner import KernelState, Refiner
+from pfnbench.models.kernel.rows import Rows
+from pfnbench.models.kernel.statistics import describe
+from pfnbench.models.kernel.table import Table
+from pfnbench.models.kernel.targets import Targets
+
+CHANNEL_PARTS = {"steps": Kind.STEP, "steering": Kind.STEERED, "whitening": Kind.WHITENED}
+# Early rounds read at least this many rows, but leave a short table's last rows to the last round.
+USUAL_ROWS, FEWEST_ROWS = 150, 12
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How many of the leading rows each round reads, and how many of them one solve takes."""
+
+    counts: list[int]
+    block_rows: int
+
+    @classmethod
+    def growing(cls, rows: int, rounds: int, ratio: float, block_rows: int) -> "Schedule":
+        """Early rounds need only the broad picture. The last reads every row."""
+        fewest = min(rows, USUAL_ROWS, max(FEWEST_ROWS, round(rows * ratio)))
+        return cls([max(fewest, round(rows * ratio**left)) for left in reversed(range(rounds))], block_rows)
+
+
+@dataclass(frozen=True)
+class Refined:
+    """What the rounds leave for the last solve."""
+
+    kernel: Kernel
+    table_state: Tensor
+    steering: Tensor
+    targets: Targets
+    held_out: Moments  # each row's prediction from other rows, in the last round
+    overfitting: Overfitting
+
+
+def steered(rows: Rows, steering: Tensor) -> Rows:
+    """With the first channels set to the robust z-scores times `steering`."""
+    count = len(steering)
+    z = rows.dense[:, Kind.ROBUST * count : (Kind.ROBUST + 1) * count]
+    return replace(rows, dense=torch.cat([z @ steering.to(z), rows.dense[:, count:]], 1))
+
+
+def _kernel(state: KernelState, channels: Channels, without: Collection[str]) -> Kernel:
+    log_weights = state.log_weights
+    for name in CHANNEL_PARTS.keys() & without:
+        log_weights = log_weights.masked_fill((channels.layout.kind == CHANNEL_PARTS[name])[:, None], -25)
+    return Kernel.from_logs(log_weights, state.log_scalars)
+
+
+def _unsteered_slopes(channels: Channels, rows: Rows) -> Tensor:
+    """[dense channels after the steered ones, numeric columns]: each channel's average slope by each column."""
+    count = len(channels.numeric)
+    _, _, z, _ = rows.dense.tensor_split([count, 2 * count, 3 * count], 1)
+    own = rows.dense[:, 2 * count :]
+    reads_column = channels.layout.column[2 * count : rows.dense.shape[1], None] == channels.numeric
+    return torch.cat([channels.whitening.to(z), own.T @ z / len(z) * reads_column])
+
+
+def _steering(outer_product: Tensor, correlation: Tensor) -> Tensor:
+    """The outer product's square root, scaled so that the steered channels have unit variance on average."""
+    root = matrix_power(outer_product / (outer_product.trace() + 1e-30), 0.5, ridge=1e-6)
+    return root * (len(root) / (root * (correlation.to(root) @ root)).sum()).sqrt()
+
+
+def refine(
+    refiner: Refiner, table: Table, channels: Channels, targets: Targets, schedule: Schedule, without: Collection[str]
+) -> Refined:
+    rows, numeric = channels.context.to(torch.float32), len(channels.numeric)
+    state = refiner.begin(channels.layout, *describe(channels, rows, targets, table.categorical))
+    steering = torch.eye(numeric).to(rows.dense)
+    # With more columns than rows, the fit's directions are the rows' noise.
+    steers = "steering" not in without and 0 < numeric < len(rows)
+    slopes = _unsteered_slopes(channels, rows) if steers else None
+
+    familiar, forecast_errors = 0, table.weight[:0]
+    for index, (count, coming) in enumerate(itertools.pairwise([*schedule.counts, len(rows)])):
+        with torch.no_grad():
+            kernel = _kernel(state, channels, without).to(torch.float32)
+        last = index == len(schedule.counts) - 1
+        jacobian = None if slopes is None or last else torch.cat([steering, slopes])
+        evidence = weigh(kernel, rows[:coming], count, targets, table.weight, schedule.block_rows, jacobian)
+
+        held_out = Moments(evidence.held_out.mean.to(state.table), evidence.held_out.variance.to(state.table))
+        errors = evidence.targets.errors(held_out) * table.weight[:coming]
+        same_warp = evidence.targets.chosen == targets.chosen
+        overfitting = measure_overfitting(errors[:count], familiar, forecast_errors if same_warp else errors[:0])
+        familiar, forecast_errors = count, errors[count:]
+
+        state = refiner(state, evidence, overfitting, channels.layout.column, count)
+        targets = evidence.targets if "propagation" in without else evidence.targets.revised(held_out)
+        if evidence.outer_product is not None:
+            steering = _steering(evidence.outer_product, channels.correlation)
+            rows = steered(rows, steering)
+    return Refined(_kernel(state, channels, without), state.table, steering, targets, held_out, overfitting)
