@@ -14,6 +14,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 from torch import Tensor
 
+from pfnbench.estimators.importance import sensitivities
+from pfnbench.estimators.scale import suited_domain
 from pfnbench.models import PFN, load_model
 from pfnbench.priors import Context
 from pfnbench.tables.encoding import TableEncoder
@@ -23,6 +25,8 @@ from pfnbench.tables.schema import ColumnTypes, Schema
 # Queries are answered in chunks of about this many query-context pairs, or cells.
 CHUNK_PAIRS = 2_000_000
 CHUNK_CELLS = 50_000
+# Relative to the heaviest row. A lighter one would only make the solve's noise overflow.
+LIGHTEST_WEIGHT = 1e-8
 
 
 def refusal(model: PFN, kind: str, rows: int, features: int, classes: int) -> str | None:
@@ -104,22 +108,45 @@ class PFNEstimator(BaseEstimator):
             raise ValueError(f"Input y contains NaN: {pd.isna(y).sum()} targets are missing. Leave those rows out.")
         return y
 
-    def _condition(self, X: Any, y: np.ndarray, classes: int) -> None:
+    def _check_weights(self, sample_weight: Any, y: np.ndarray) -> np.ndarray:
+        """Relative to the largest."""
+        if sample_weight is None:
+            return np.ones(len(y))
+        if np.ndim(np.asarray(sample_weight)) == 0:
+            sample_weight = np.full(len(y), sample_weight)
+        weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+        if weight.shape != (len(y),):
+            raise ValueError(f"sample_weight needs one number for each of {len(y)} rows; its shape is {weight.shape}.")
+        if weight.min() < 0 or not weight.any():
+            raise ValueError("Weights must not be negative, and sample_weight must contain a non-zero number.")
+        return weight / weight.max()
+
+    def _condition(self, X: Any, y: np.ndarray, classes: int, weight: np.ndarray) -> None:
+        """Rows of weight zero are left out."""
         self.__dict__.pop("context_", None)
         X = self._check_table(X, reset=True)
         check_consistent_length(X, y)
-        if len(y) < 2:
+        kept = weight > 0
+        if kept.sum() < 2:
             raise ValueError("The table has 1 sample; a prediction with any spread needs at least two.")
         network = copy.deepcopy(self.model).eval() if isinstance(self.model, PFN) else load_model(self.model)
         if reason := refusal(network, "classification" if classes else "regression", len(y), X.shape[1], classes):
             raise ValueError(reason)
+        even = np.allclose(weight[kept], weight[kept][0], atol=0)
+        if not (even or network.takes_weights):
+            raise ValueError("This model takes no weights but 0 for a row, or one for each class. Use model='kernel'.")
         self.network_ = network.to(network.inference_dtype)
         self.encoder_ = TableEncoder(self.column_types, min(network.max_features, network.max_cells // len(y)))
         x, y = torch.tensor(self.encoder_.fit_transform(X, y)), np.array(y, order="C")
         categorical = torch.tensor(self.encoder_.categorical_)
         context = Context(
-            x[None], torch.tensor(y, dtype=torch.float64).reshape(1, len(x), -1), classes, categorical[None]
+            x=x[None, kept],
+            y=torch.tensor(y[kept], dtype=torch.float64).reshape(1, kept.sum(), -1),
+            classes=classes,
+            categorical=categorical[None],
+            weight=None if even else torch.tensor(weight[None, kept]).clamp(min=LIGHTEST_WEIGHT),
         )
+        self.network_.domain = suited_domain(self.network_, context)
         self._encoded = {"state": self._encode(context)}
         self.context_ = context
 
@@ -128,23 +155,51 @@ class PFNEstimator(BaseEstimator):
             ("cuda" if torch.cuda.is_available() else "cpu") if self.device == "auto" else self.device
         )
         self.network_.to(device)
-        with torch.inference_mode(self.network_.inference_mode), torch.no_grad():
+        with (
+            torch.inference_mode(self.network_.inference_mode),
+            torch.no_grad(),
+            torch.autocast(device.type, enabled=False),
+        ):
             return self.network_.encode(context.to(device))
 
-    @torch.no_grad()
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """[columns of X]: each column's share in the variation of the predictions, computed on first use.
+
+        It is the column's total Sobol index on the training rows, and the shares sum to 1. It says what the model
+        uses, not what causes y, and correlated columns split their share.
+        """
+        check_is_fitted(self)
+        if "importances" not in self._encoded:
+            self._encoded["importances"] = sensitivities(
+                lambda x: self._answer_encoded(x, lambda prediction, _: self._point_predictions(prediction)),
+                self.context_.x[0],
+                torch.tensor(self.encoder_.source_columns_),
+                self.n_features_in_,
+            )
+        return self._encoded["importances"].copy()
+
+    def _point_predictions(self, prediction: Any) -> Tensor:
+        """[1, queries, values], on a scale on which the values' changes can be added."""
+        raise NotImplementedError
+
     def _answer(self, X: Any, read: Callable[[Any, slice], Tensor]) -> np.ndarray:
         """`read` takes a chunk's distribution and its place among the queries, and gives a tensor [1, queries, ...]."""
         check_is_fitted(self)
-        x = torch.tensor(self.encoder_.transform(self._check_table(X, reset=False)))[None]
-        if not self._encoded:
+        return self._answer_encoded(torch.tensor(self.encoder_.transform(self._check_table(X, reset=False))), read)
+
+    @torch.no_grad()
+    def _answer_encoded(self, x: Tensor, read: Callable[[Any, slice], Tensor]) -> np.ndarray:
+        if "state" not in self._encoded:
             self._encoded["state"] = self._encode(self.context_)
-        x = x.to(next(self.network_.parameters()).device)
+        x = x[None].to(next(self.network_.parameters()).device)
         _, rows, outputs = self.context_.y.shape
         size = max(64, min(CHUNK_PAIRS // rows, CHUNK_CELLS // max(x.shape[-1], outputs, self.context_.classes)))
         chunks = (slice(start, start + size) for start in range(0, x.shape[1], size))
-        answers = torch.cat(
-            [read(self.network_.answer(self._encoded["state"], x[:, chunk]), chunk)[0] for chunk in chunks]
-        )
+        with torch.autocast(x.device.type, enabled=False):
+            answers = torch.cat(
+                [read(self.network_.answer(self._encoded["state"], x[:, chunk]), chunk)[0] for chunk in chunks]
+            )
         if answers.isnan().any():
             raise FloatingPointError("The model gave NaN for this table.")
         return answers.double().cpu().numpy()
