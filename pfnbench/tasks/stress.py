@@ -1,12 +1,15 @@
 """Small synthetic tables, each aimed at a known weakness of kernel methods."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pfnbench.priors.base import derive_seed
-from pfnbench.tasks.task import Limits, Suite, Task
+from pfnbench.tasks.calibration import Setting
+from pfnbench.tasks.draws import fresh_draws
+from pfnbench.tasks.task import Limits, Suite
 
 TEST_ROWS = 1000
 Rng = np.random.Generator
@@ -84,27 +87,66 @@ def mixed_columns(rng: Rng, rows: int) -> tuple[np.ndarray, np.ndarray]:
     return x, np.sin(2 * first) + np.abs(second) + 0.1 * rng.normal(size=len(x))
 
 
+def row_number(rng: Rng, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The training rows are sorted by class and numbered; the test rows' numbers go on, in no order."""
+    x, y = _friedman(rng, rows)
+    labels = np.digitize(y, [12, 17])
+    order = np.r_[labels[:rows].argsort(kind="stable"), rows : len(x)]
+    return np.c_[x[order], np.arange(len(x))], labels[order]
+
+
+def tied_levels(rng: Rng, rows: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Four columns in which every category occurs twice. Only the first matters."""
+    pairs = np.arange(rows) // 2
+    levels = [np.r_[rng.permutation(pairs), rng.choice(pairs, TEST_ROWS)] for _ in range(4)]
+    y = rng.normal(size=rows)[levels[0]] + 0.1 * rng.normal(size=rows + TEST_ROWS)
+    return pd.DataFrame(dict(enumerate(map(pd.Categorical, levels)))), y
+
+
+def far_cell(rng: Rng, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """One training cell is -999, and the test rows lie far out in that column, for real."""
+    x = rng.random((rows + TEST_ROWS, 2))
+    x[rows:, 0] = 2 + 3 * x[rows:, 0]
+    y = 10 * x[:, 0] + x[:, 1] + 0.1 * rng.normal(size=len(x))
+    x[0, 0] = -999
+    return x, y
+
+
+def odd_units(rng: Rng, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Columns from 1e-12 to 1e12 in size, with large offsets, beside a constant."""
+    x, y = _friedman(rng, rows)
+    return np.c_[(x + 1000) * np.logspace(-12, 12, 5), np.ones(len(x))], y + 1e9
+
+
+def _swept(**settings: Any) -> Case:
+    return lambda rng, rows: Setting(**{"rows": rows} | settings).draw(rng, TEST_ROWS)
+
+
 CASES: dict[str, Case] = {
     case.__name__: case
     for case in (
         *(rare_positives, checkerboard, noise_free, many_levels, outlying_targets, skewed_target, duplicate_rows),
         *(outlying_cells, uninformative_columns, extrapolation, mixed_columns),
+        *(row_number, tied_levels, far_cell, odd_units),
     )
-} | {"five_rows": _friedman}
+} | {
+    "five_rows": lambda rng, _: _friedman(rng, 5),
+    "mostly_zero": _swept(target="95% zeros"),
+    "rare_counts": _swept(target="rare counts"),
+    "heavy_tail": _swept(target="heavy tail"),
+    "wide": _swept(rows=100, columns=1000, noise="heavy"),
+    "query_gaps": _swept(gaps="queries"),
+    "unseen_category": _swept(gaps="unseen category"),
+    "id_beside_copies": _swept(copies="with an id"),
+    "far_trend": _swept(trend=5),
+}
+
+
+def _draw(name: str, rows: int, rng: Rng) -> tuple[np.ndarray | pd.DataFrame, np.ndarray]:
+    return CASES[name](rng, rows)
 
 
 def suite(seed: int, splits: int, rows: int, only: list[str] | None) -> Suite:
     """Each fold is a fresh draw of its case."""
     Limits(only=only).check_names(list(CASES))
-    tasks = []
-    for name in only or CASES:
-        size = 5 if name == "five_rows" else rows
-        xs, ys = zip(
-            *(CASES[name](np.random.default_rng(derive_seed(name, seed, fold)), size) for fold in range(splits)),
-            strict=True,
-        )
-        x, y = pd.concat(map(pd.DataFrame, xs), ignore_index=True).rename(columns=str), np.concatenate(ys)
-        x = x.astype(dict.fromkeys(pd.DataFrame(xs[0]).select_dtypes("category"), "category"))
-        folds = [(block[:size], block[size:]) for block in np.arange(len(y)).reshape(splits, -1)]
-        tasks.append(Task(name, "classification" if y.dtype.kind == "i" else "regression", x, y, folds))
-    return Suite(tasks)
+    return Suite([fresh_draws(name, partial(_draw, name, rows), TEST_ROWS, splits, seed) for name in only or CASES])
