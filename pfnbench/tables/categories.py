@@ -15,6 +15,7 @@ from pfnbench.tables.numbers import ANSWERS
 
 # Scripts without spaces count each character as a word.
 WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_]+")
+FEW_LEVELS = 12
 TWO_LETTER_ANSWERS = ({"y", "n"}, {"t", "f"}, {"m", "f"}, {"no", "ok"}, {"no", "si"})
 
 
@@ -26,7 +27,7 @@ def _tidy(value: str) -> str:
 
 
 def _caseless(value: str) -> str:
-    value = _tidy(value).casefold()
+    value = re.sub(r"(?<=[^\W\d]{2})\.$", "", _tidy(value).casefold())
     return {"true": "1", "false": "0"}.get(value, value)
 
 
@@ -98,7 +99,9 @@ class Category:
         """A value that is none of the levels is missing."""
         places = self.places(cells)
         unknown = (places < 0) & cells.filled
-        if cells.counts[unknown].sum() > cells.counts[places >= 0].sum():
+        # Among many levels, some new ones are to be expected.
+        tolerated = 0.5 if len(self.levels) > FEW_LEVELS else 0.05
+        if cells.counts[unknown].sum() > tolerated * cells.counts[unknown | (places >= 0)].sum():
             warn(
                 f"{cells.name_first(unknown)} is not among the training table's values, such as "
                 f"{', '.join(map(repr, self.levels[:3]))}. {cells.counts[unknown].sum():,} of {len(cells.column):,} "

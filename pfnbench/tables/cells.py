@@ -3,7 +3,7 @@
 import unicodedata
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from numbers import Real
 from typing import Any, TypeVar
@@ -80,14 +80,16 @@ def _normalised(values: pa.Array, form: Any) -> pa.Array:
 
 def _factorize(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
     if pd.api.types.infer_dtype(column) == "string":
-        text = pa.array(column, from_pandas=True)
-        encoded = (text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text).dictionary_encode()
-        return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.cast(pa.string())
+        # Arrow is the faster, but takes no half of a surrogate pair, which a Python string may hold.
+        with suppress(UnicodeError):
+            text = pa.array(column, from_pandas=True)
+            encoded = (text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text).dictionary_encode()
+            return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.cast(pa.string())
     try:
         codes, values = pd.factorize(column)
-    except TypeError:  # lists and dicts have no hash
-        codes, values = pd.factorize(column.map(str, na_action="ignore"))
-    return codes, pa.array([spell(value) for value in values], pa.string())
+    except (TypeError, NotImplementedError):  # lists and dicts have no hash
+        codes, values = pd.factorize(column.astype(object).map(str, na_action="ignore"))
+    return codes, pa.array([spell(value).encode(errors="backslashreplace") for value in values], pa.string())
 
 
 class Cells:
@@ -155,6 +157,8 @@ class Cells:
     def sample(self) -> "Cells":
         """Some of the filled values, to rule out a type without parsing them all."""
         filled = np.flatnonzero(self.filled)
+        if len(filled) == len(self.values) <= SAMPLE:
+            return self
         return Cells(self.values.take(filled[:: 1 + len(filled) // SAMPLE]).to_pandas())
 
     def among(self, words: Collection[str]) -> np.ndarray:

@@ -12,11 +12,15 @@ import pyarrow.compute as pc
 
 from pfnbench.tables.cells import Cells, matches, only_strays, overrule, parts, warn
 from pfnbench.tables.durations import clock_seconds
+from pfnbench.tables.numbers import PLAIN
 
 STAMP = (
     r"^(?P<before>(?:.*?\D)??)(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?|\d\d? ?[ap]m)"
-    r" ?(?P<zone>(?:z|utc|gmt)?(?: ?[+-]\d\d?(?::?\d\d)?)?)(?: ?\(?[a-z]{1,3}t\)?$)?(?P<after>(?:[ ,].*)?)$"
+    r" ?(?P<zone>(?:z|utc|gmt)?(?: ?[+-]\d\d?(?::?\d\d)?)?)(?: ?(?:[a-z]{1,3}t|[a-z]+/[a-z_/]+|\(.*\))$)?"
+    r"(?P<after>(?:[ ,].*)?)$"
 )
+# Clocks without colons: 20240131T130500 and 2024-01-31_13-05-00.
+BARE_CLOCK = r"^(?:(\d{8})t?|(\d+[-/.]\d+[-/.]\d+)[ t_])(\d\d)[-.]?(\d\d)[-.]?(\d\d)(z?)$"
 OFFSET = r"(?P<sign>[+-])(?P<hours>\d\d??):?(?P<minutes>\d\d)?$"
 # Rewritten in this order, the ways to write a day differ only in the order of its fields.
 TIDYING = {
@@ -24,18 +28,20 @@ TIDYING = {
     r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t?ember|t|ober)?(?![a-z])": r" \1 ",
     r"^(\d{4})\W?q(?:tr)?([1-4])": lambda found: f"{found[1]} {3 * int(found[2]) - 2}",
     r"^q([1-4])\W*(\d{4})": lambda found: f"{found[2]} {3 * int(found[1]) - 2}",
+    r"^(?:q([1-4])\W*|([1-4])q)(\d\d)$": lambda found: f"m{3 * int(found[1] or found[2]) - 2} {found[3]} q",
+    r"^(\d\d)/(\d\d)$": r"m\1 \2",
     r"^(\d{4})\W?w(\d\d?)$": r"\1 w\2 1",
     r"^(\d{4})(\d\d)(\d\d) *$": r"\1 \2 \3",
     r"(?<=\d{4})m(?=\d)|[-/.,:'年月日 ]+": " ",
 }
 CLEAR_FORMATS = (
     *("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"),
-    *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%G w%V %u"),
+    *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%G w%V %u", "m%m %y q"),
 )
 # Rival readings of the same text. A whole column settles which one is meant.
 RIVALS = (
     {"day-first": ("%d %m %Y", "%d %m %y"), "month-first": ("%m %d %Y", "%m %d %y"), "year-first": ("%y %m %d",)},
-    {"month-year": ("%b %y", "%y %b"), "month-day": ("%b %d", "%d %b")},
+    {"month-year": ("%b %y", "%y %b", "m%m %y"), "month-day": ("%b %d", "%d %b", "m%m %d")},
 )
 READINGS = {name: formats for rivals in RIVALS for name, formats in rivals.items()}
 # Two-digit years are placed so that the training table's latest is no later than this.
@@ -47,23 +53,25 @@ NO_DATE = np.datetime64("NaT", "us")
 
 def _parse(days: pd.Series, formats: tuple[str, ...]) -> pd.Series:
     """Each day under the first format that fits it. One without a year falls in a leap year."""
-    dates = pd.Series(NO_DATE, days.index)
+    dates, text = np.full(len(days), NO_DATE), days.to_numpy()
+    fields = np.array([day.count(" ") for day in text], int)
     for form in formats:
-        left = days[dates.isna()]
-        if not {"%Y", "%y", "%G"} & set(form.split()):
-            left, form = left + " 2000", form + " %Y"
-        if len(left):
-            dates[left.index] = pd.to_datetime(left, format=form, errors="coerce").astype(NO_DATE.dtype)
-    return dates
+        left = np.isnat(dates) & (fields == form.count(" "))
+        if left.any():
+            year, with_year = ("", form) if {"%Y", "%y", "%G"} & set(form.split()) else (" 2000", f"{form} %Y")
+            dates[left] = pd.to_datetime(text[left] + year, format=with_year, errors="coerce").to_numpy(NO_DATE.dtype)
+    return pd.Series(dates, days.index)
 
 
 class Stamps:
     """Each distinct value of a column of text as a day, seconds since midnight, and an offset from UTC if given."""
 
     def __init__(self, cells: Cells) -> None:
-        timed = matches(cells.plain, r":\d|[ap]m\b")
-        stamp = parts(cells.plain.filter(timed), STAMP)
         days = cells.plain
+        if matches(cells.sample.plain, BARE_CLOCK).any():
+            days = pc.replace_substring_regex(days, BARE_CLOCK, r"\1\2 \3:\4:\5\6")
+        timed = matches(days, r":\d|[ap]m\b")
+        stamp = parts(days.filter(timed), STAMP)
         self.seconds, self.offset = np.zeros(len(timed)), np.full(len(timed), np.nan)
         if timed.any():
             day = pc.binary_join_element_wise(stamp["before"], stamp["after"], " ")
@@ -120,7 +128,9 @@ def _choose(cells: Cells, rivals: list[str], fixed: tuple[str, ...]) -> str | No
     # 24-01-31 and its neighbours make a short run of dates year first, and a scatter over 31 years day first.
     if len(best) > 1 and best[-1] != "month-first":
         tight, first = (_spread_of(read[name], name) for name in (best[-1], chosen))
-        chosen = best[-1] if 2 * tight < first else chosen
+        # A column of "Feb 16" that reaches the 30th is no run of years.
+        whole_months = chosen == "month-year" and read[chosen].dt.year.max() >= 2030
+        chosen = best[-1] if 2 * tight < first or whole_months else chosen
     if swapped := {"day-first": "month-first", "month-first": "day-first"}.get(chosen):
         dates, other = stamps.readings[chosen], stamps.readings[swapped]
         cells.refuse(
@@ -149,12 +159,13 @@ def holds_dates(cells: Cells) -> bool:
     """Whether a column is one of dates, apart from a few odd cells. Whole numbers count if all are like 20240131."""
     if cells.content == "number":
         numbers = cells.column.dropna() if cells.column.dtype.kind in "iuf" else cells.column[:0]
-        eight_digits = len(numbers) > 1 and 19000101 <= numbers.min() < numbers.max() <= 21001231
+        eight_digits = len(numbers) > 1 and 19000101 <= float(numbers.min()) < float(numbers.max()) <= 21001231
         return bool(eight_digits and cells.parsed(Stamps).readable.all())
     sample = cells.sample
-    if 2 * matches(sample.plain, r"\d\D+\d|^\d{8}$|\d\W*[a-z]{3}|[a-z]{3}\W*\d").sum() <= len(sample.values):
+    like_dates = matches(sample.plain, r"\d\D+\d|\d\W*[a-z]{3}|[a-z]{3}\W*\d") & ~matches(sample.plain, PLAIN)
+    if 2 * (like_dates | matches(sample.plain, r"^\d{8}(?:\d{6})?$")).sum() <= len(sample.values):
         return False
-    if matches(sample.plain, r"^\d{8}$").any():
+    if matches(sample.plain, r"^\d{8,}$").any():
         return bool(
             matches(cells.plain, "^(19|20)")[cells.filled].all() and cells.parsed(Stamps).readable[cells.filled].all()
         )

@@ -12,10 +12,10 @@ from pfnbench.tables.cells import Cells, matches, only_strays, overrule, parts
 from pfnbench.tables.numbers import Amounts
 
 CLOCK = (
-    r"^(?P<minus>-?)(?P<first>\d+)(?::(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d+)?)?"
-    r" ?(?P<half>[ap]?)(?:\.?m\.?)?(?: ?(?:z|utc|gmt))?$"
+    r"^(?P<minus>-?)(?P<first>\d+)(?:[:h](?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d+)?)?"
+    r" ?(?P<half>[ap]?)(?:\.?m\.?)?(?: ?(?:z|utc|gmt|[+-]\d\d:?\d\d))?$"
 )
-HAS_CLOCK = r":\d\d|\d ?[ap]\.?m\.?$"
+HAS_CLOCK = r":\d\d|\dh\d\d$|\d ?[ap]\.?m\.?$"
 THREE_FIELDS = r":\d\d:"
 # 1h 30m, 2 days 04:00:00 and PT90M, which pandas reads.
 IN_WORDS = r"^-?\d[\d.]* ?[wdhms]|^-?p[\dt]"
@@ -57,7 +57,7 @@ def holds_durations(cells: Cells) -> bool:
     if 2 * matches(sample.plain, f"{HAS_CLOCK}|{IN_WORDS}").sum() <= len(sample.values):
         return False
     amounts = sample.parsed(Amounts)
-    one_unit = len(amounts.unit_counts()) <= 1 and 2 * amounts.good.sum() > len(sample.values)
+    one_unit = len(amounts.unit_counts) <= 1 and 2 * amounts.good.sum() > len(sample.values)
     if one_unit or 2 * np.isfinite(_seconds(sample)).sum() <= len(sample.values):
         return False
     good = np.isfinite(cells.parsed(_seconds))

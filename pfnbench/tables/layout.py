@@ -72,7 +72,7 @@ def names_found(cells: Iterable[Any], request: Request) -> int:
 
 
 def _find_header(head: list[Row], request: Request) -> Row:
-    """The first row that is about as full as the data, and holds the expected names. Above it lie titles."""
+    """The row with the expected names, or else the first that is about as full as the data. Above it lie titles."""
     fullest = max((filled(cells) for _, cells in head), default=0)
     if not fullest:
         raise ValueError("the file is empty.")
@@ -80,10 +80,13 @@ def _find_header(head: list[Row], request: Request) -> Row:
     width = widths.mode().max()
     enough = min(2, width, fullest) if fullest < 6 else fullest * 2 // 3
     candidates = [row for row in head if filled(row[1]) >= enough and len(row[1]) >= width]
-    named = [row for row in head if names_found(row[1], request) and len(row[1]) >= width - 1]
-    if not (named or candidates):
+    found = [names_found(cells, request) * (len(cells) >= width - 1) for _, cells in head]
+    # A name that several rows hold may just be a value.
+    if max(found) and found.count(max(found)) == 1:
+        return head[found.index(max(found))]
+    if not candidates:
         raise ValueError("no header row was found.")
-    return max(named or candidates, key=lambda row: (names_found(row[1], request), row in candidates))
+    return candidates[0]
 
 
 def _data_rows(rows: Iterator[Row], header: Row, request: Request) -> Iterator[Row]:
@@ -148,6 +151,8 @@ def find_table(rows: Iterable[Row], request: Request, dtype: Any) -> pd.DataFram
         raise ValueError("there are no rows below the header.")
     table = pd.concat(chunks).set_axis(pd.Index(np.array(lines), name="line"))
     _refuse_totals(table)
+    if request.every_row and len(names) > 1 and not "".join(map(str, table.iloc[0])).strip("-–—= "):
+        raise ValueError(f"line {lines[0]} has only dashes. Remove it, or write NA in a cell if it is a row.")
     # A column without a name is a saved index, or a spreadsheet's empty margin.
     kept = [place for place, name in enumerate(names) if name or (place and filled(table[place].tolist()))]
     return table[kept].set_axis([names[place] or f"column {place + 1}" for place in kept], axis=1)

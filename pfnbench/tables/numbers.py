@@ -1,7 +1,9 @@
 """Numbers as people write them: with either decimal mark, thousands marks, a currency or a unit."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import ClassVar
 
@@ -10,13 +12,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pfnbench.tables.cells import Cells, matches, only_strays, overrule, parts
+from pfnbench.tables.cells import MISSING, PLACEHOLDERS, Cells, matches, only_strays, overrule, parts
 
 MARKS = (".", ",")
 ANSWERS = {"true": 1, "false": 0, "yes": 1, "no": 0, "y": 1, "n": 0, "t": 1, "f": 0}
 WORDS = ("true", "false", *(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")))
 # All patterns are RE2's, and see lower case.
-CURRENCY = r"[a-z]{0,3} ?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|brl|zar|kr\.?|rs\.?|rp"
+CURRENCY = (
+    r"[a-z]{0,3} ?\p{Sc}|kr\.?|rs\.?|rp|usd|eur|gbp|chf|jpy|cny|rmb|inr|cad|aud|nzd|sek|nok|dkk|pln|czk|huf|rub|try"
+    r"|brl|mxn|zar|ngn|aed|ils|krw|hkd|sgd|thb|idr"
+)
 PLAIN = r"^-?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?$"
 # The digits, and what stands before and after them.
 AMOUNT = (
@@ -40,21 +45,30 @@ EITHER_MARK = r"^[1-9]\d{0,2}[.,]\d{3}$"
 MULTIPLIERS = ("k", "m", "b", "mn", "bn", "mio", "thousand", "million", "billion", "lakh", "crore")
 # A column with no more distinct numbers than this, beside some text, is a scale such as 1, 2, 3, "4 or more".
 FEW_NUMBERS = 12
+FEW_UNITS = 5
 
 
-def _is_currency(unit: str) -> bool:
-    return bool(matches(pa.array([unit]), rf"^(?:{CURRENCY})$")[0])
+def _is_symbol(unit: str) -> bool:
+    """A currency or %, which makes a number of even a few digits."""
+    return bool(unit and matches(pa.array([unit]), rf"^(?:{CURRENCY}|%)$")[0])
 
 
 class Amounts:
-    """Each distinct value of a column, taken apart into digits, a sign and a unit."""
+    """Each distinct value of a column, taken apart into digits, a sign and a unit.
+
+    Attributes:
+        good: Which values are numbers under some decimal mark.
+        unclear: Which are different numbers under the two marks.
+        marks: The decimal marks that some value shows.
+        unit: Each value's place among `units`, where "" is no unit.
+    """
 
     def __init__(self, cells: Cells) -> None:
         self.known = np.full(len(cells.values), np.nan)  # the numbers that need no decimal mark
         if matches(cells.plain, PLAIN)[cells.filled].all():
             self.digits, self.spaced = pc.utf8_ltrim(cells.plain, "-"), False
             self.negative = pc.starts_with(cells.plain, "-").to_numpy(zero_copy_only=False)
-            self.units = pd.Categorical.from_codes(np.zeros(len(self.known), int), [""])
+            self.unit, self.units = np.zeros(len(self.known), int), [""]
         else:
             self._take_apart(cells)
         if cells.column.dtype == object and "mixed" in pd.api.types.infer_dtype(cells.column):
@@ -65,7 +79,6 @@ class Amounts:
         self.valid = {mark: matches(self.digits, WELL_FORMED[mark]) & unknown for mark in MARKS}
         self.unclear = matches(self.digits, EITHER_MARK) & unknown
         self.good = self.valid["."] | self.valid[","] | ~unknown
-        # A mark is shown by the values that are numbers under it alone.
         self.marks = {mark for mark, other in (MARKS, MARKS[::-1]) if (self.valid[mark] & ~self.valid[other]).any()}
 
     def _take_apart(self, cells: Cells) -> None:
@@ -80,7 +93,8 @@ class Amounts:
         self.negative = (around["outer"] + around["inner"] + around["last"]).str.contains(r"[-−–(]").to_numpy()[which]
         self.spaced = bool(around["unit"].str.startswith(" ").any())
         singular = around["unit"].str.strip(" .").str.replace(r"(?<=\w\w)s$", "", regex=True)
-        self.units = pd.Categorical((around["currency"].str.strip(".") + " " + singular).str.strip())[which]
+        unit, units = pd.factorize((around["currency"].str.strip(".") + " " + singular).str.strip())
+        self.unit, self.units = unit[which], list(units)
         words = cells.among(WORDS)
         self.known[words] = [float(ANSWERS.get(word, word)) for word in cells.plain.filter(words).to_pylist()]
         self.known[matches(cells.plain, ACCOUNTING_ZERO)] = 0
@@ -90,6 +104,8 @@ class Amounts:
         numbers = self.known.copy()
         for mark, group in (MARKS, MARKS[::-1]):
             chosen = self.valid[mark] & (True if mark == decimal else ~self.valid[decimal])
+            if not chosen.any():
+                continue
             digits = self.digits.filter(chosen)
             for separator in (group, " ", "'", "’"):
                 digits = pc.replace_substring(digits, separator, "")
@@ -97,10 +113,18 @@ class Amounts:
             numbers[chosen] = np.where(self.negative[chosen], -size, size)
         return numbers
 
-    def unit_counts(self) -> pd.Series:
+    @cached_property
+    def unit_counts(self) -> dict[str, int]:
         """How many of the numbers carry each unit, the commonest first."""
-        counts = self.units[self.good].value_counts().sort_values(ascending=False, kind="stable")
-        return counts[(counts > 0) & (counts.index != "")]
+        counts = np.bincount(self.unit[self.good], minlength=len(self.units))
+        return {
+            self.units[place]: counts[place]
+            for place in np.argsort(-counts, kind="stable")
+            if counts[place] and self.units[place]
+        }
+
+    def in_units(self, units: Collection[str]) -> np.ndarray:
+        return np.array([unit in units for unit in self.units])[self.unit]
 
 
 def _zero_padded(cells: Cells) -> bool:
@@ -116,21 +140,21 @@ def holds_numbers(cells: Cells) -> bool:
     if 2 * cells.sample.parsed(Amounts).good.sum() <= len(cells.sample.values) or _zero_padded(cells):
         return False
     amounts = cells.parsed(Amounts)
-    good, units = amounts.good, amounts.unit_counts()
+    good, units = amounts.good, amounts.unit_counts
     fractional = bool(matches(amounts.digits, r"[.,]")[good].any())
     measured = fractional or good.sum() > FEW_NUMBERS
-    worded = [unit for unit in units.index if unit != "%" and not _is_currency(unit)] if len(units) <= 5 else [" "] * 2
-    if worded and 2 * units.sum() <= good.sum():
-        good = good & (amounts.units == "")
+    worded = [unit for unit in units if not _is_symbol(unit)] if len(units) <= FEW_UNITS else list(units)
+    if worded and 2 * sum(units.values()) <= good.sum():
+        good = good & amounts.in_units([""])
     elif len(worded) > 1:
         # 5 kg beside 300 g is worth a message; seat 12A and 12 High St are not numbers at all.
-        return (
-            measured and (fractional or amounts.spaced) and not any(" " in unit[2:] or unit == " " for unit in worded)
-        )
+        short = len(worded) <= FEW_UNITS and not any(" " in unit[2:] for unit in worded)
+        return short and measured and (fractional or amounts.spaced)
     elif worded and not (measured or amounts.spaced):
         return False
     stray = cells.filled & ~good
-    return not stray.any() or (measured and only_strays(good, stray))
+    # Codes such as 250.01 and V57 recur; measurements with a footnote mark do not.
+    return not stray.any() or (measured and only_strays(good, stray)) or (fractional and cells.counts.max() == 1)
 
 
 @dataclass(frozen=True)
@@ -147,13 +171,13 @@ class Number:
         if cells.content != "text":
             return cls(decimal)
         amounts = cells.parsed(Amounts)
-        units = amounts.unit_counts()
-        usual = len(units) and (2 * units.sum() > amounts.good.sum() or _is_currency(units.index[0]) or "%" in units)
+        unit = next(iter(amounts.unit_counts), "")
+        usual = 2 * sum(amounts.unit_counts.values()) > amounts.good.sum() or _is_symbol(unit)
         if len(amounts.marks) == 1:
             (decimal,) = amounts.marks
         elif decimal is None:
             _refuse_unclear(cells, amounts.unclear)
-        return cls(decimal, units.index[0] if usual else "")
+        return cls(decimal, unit if usual else "")
 
     def describe(self) -> str:
         return ", ".join(filter(None, [self.unit and f"in {self.unit}", "decimal comma" * (self.decimal == ",")]))
@@ -174,10 +198,12 @@ class Number:
                 float, na_value=np.nan
             )
         amounts = cells.parsed(Amounts)
-        answers = cells.among(ANSWERS) & ~amounts.good
+        answers, stray = cells.among(ANSWERS) & ~amounts.good, cells.filled & ~amounts.good
+        if self.unit and stray.any():
+            stray &= ~cells.among([f"{word} {self.unit}".strip() for word in (*MISSING, *PLACEHOLDERS)])
         if not (answers | ~cells.filled).all():
             cells.refuse(
-                cells.filled & ~amounts.good,
+                stray,
                 "is not a number, but the column holds numbers. Correct or empty the cell; if these are categories, "
                 f"{overrule('category')}.",
             )
@@ -192,9 +218,9 @@ class Number:
     def _check_units(self, cells: Cells, amounts: Amounts, nonzero: np.ndarray) -> None:
         allowed = {self.unit} if re.split(r"\W", self.unit)[-1] in MULTIPLIERS else {self.unit, ""}
         if not self.unit:
-            allowed |= set(list(filter(_is_currency, amounts.unit_counts().index))[:1])
+            allowed |= set(list(filter(_is_symbol, amounts.unit_counts))[:1]) - {"%"}
         cells.refuse(
-            nonzero & ~amounts.units.isin(allowed),
+            nonzero & ~amounts.in_units(allowed),
             f"is not in the column's unit ({self.unit or 'none'}). Write all its numbers in one unit; if these are "
             f"categories, {overrule('category')}.",
         )

@@ -28,6 +28,8 @@ EXCEL = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 DAMAGED = (
     OSError,
     EOFError,
+    KeyError,  # an archive without a workbook in it
+    SyntaxError,  # a workbook whose XML is broken
     pyarrow.ArrowException,
     zipfile.BadZipFile,
     zlib.error,
@@ -93,7 +95,7 @@ def _read_parquet(path: Path, request: Request) -> pd.DataFrame:
 
 def _read_excel(path: Path, request: Request) -> pd.DataFrame:
     """The first sheet that holds most of the expected names."""
-    with pd.ExcelFile(path) as book:
+    with pd.ExcelFile(path, engine="openpyxl" if path.suffix.lower() in EXCEL[:2] else None) as book:
 
         def rows(sheet: Any, most: float) -> list[list[Any]]:
             limit = None if most == float("inf") else int(most)

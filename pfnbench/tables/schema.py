@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from pfnbench.tables.categories import Category, Text, holds_words
+from pfnbench.tables.categories import FEW_LEVELS, Category, Text, holds_words
 from pfnbench.tables.cells import MISSING, Cells, matches, overrule, spell, warn
 from pfnbench.tables.counters import counts_rows
 from pfnbench.tables.dates import Date, holds_dates
@@ -68,6 +68,17 @@ def _is_empty(cells: Cells, named: bool) -> bool:
     return not cells.filled.any() and bool(cells.among([""] if named else [*MISSING, "na"]).all())
 
 
+def _share(cells: Cells, pattern: str) -> float:
+    return matches(cells.sample.plain, pattern).sum() / max(1, len(cells.sample.values))
+
+
+def _warn_of_unknown_form(cells: Cells, taken_for: str) -> None:
+    warn(
+        f"{cells.name_first(cells.filled)} is no number or date in a known form, so the column is read as {taken_for}. "
+        f"If it holds dates, {overrule('date:FORMAT')}."
+    )
+
+
 def _inferred_category(cells: Cells) -> Category | LeftOut:
     """Categories are what is left when nothing else fits, so say where they will tell a model little."""
     name, counts = cells.column.name, cells.counts[cells.filled]
@@ -83,8 +94,10 @@ def _inferred_category(cells: Cells) -> Category | LeftOut:
     if not isinstance(cells.column.dtype, pd.CategoricalDtype):
         if len(counts) > 20 and 2 * (counts == 1).sum() > counts.sum():
             warn(f"Column {name!r} is read as categories, but most of its values, {example}, occur only once.")
-        elif 0.5 < matches(cells.sample.plain, r"^[-+]?[\d.,]+$").sum() / max(1, len(cells.sample.values)) < 1:
+        elif 0.5 < _share(cells, r"^[-+]?[\d.,]+$") < 1:
             warn(f"Column {name!r} mixes numbers and text, so it is read as categories.")
+        elif len(counts) > FEW_LEVELS and _share(cells, r"^\W?\d+\D|\d\D+\d") > 0.5:
+            _warn_of_unknown_form(cells, "categories")
     return Category.fit(cells)
 
 
@@ -111,6 +124,8 @@ def fit_column(cells: Cells, column_type: str | Sequence[Any], named: bool, deci
             cells.refuse((ordered.places(cells) < 0) & cells.filled, f"is not one of {', '.join(levels)}.")
             return ordered
         case "text", "":
+            if not named and _share(cells, r"^\W?\d.{0,25}\d\d$|^.{0,20}\d:\d\d.{0,12}$") > 0.5:
+                _warn_of_unknown_form(cells, "text")
             return Text()
         case "ignore", "":
             return LeftOut("as asked")

@@ -62,6 +62,9 @@ def test_mistakes_lose_nothing(here):
     assert "No such file" in refusal("predict a.csv c.csv --target rooms")
     assert (here / "a.csv").read_text() == before
     assert "no column 'twn'. It has 'town'" in refusal("predict a.csv a.csv --target area --categorical twn")
+    (here / "units.csv").write_text("area,rooms,town\n-,-,\n50,1,Cork\n")
+    assert "line 2 has only dashes" in refusal("predict a.csv units.csv --target rooms")
+    assert "no column 'Cork'" in refusal("predict a.csv a.csv --target Cork")
     assert "no column 'id'" in refusal("predict a.csv a.csv --target area --copy id")
     assert "write .csv" in refusal("predict a.csv a.csv --target area --out p.json")
     assert "no encoding 'ansii'" in refusal("predict a.csv a.csv --target area --encoding ansii")

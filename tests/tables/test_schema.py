@@ -42,6 +42,9 @@ def type_of(values, name="c", y=None, **others):
             (form, "min")
             for form in ("%d/%m/%y %H:%M", "%b %d, %Y at %I:%M%p", "%Y-%m-%d %H:%M CEST", "%H:%M %d.%m.%Y")
         ),
+        *((form, "s") for form in ("%Y%m%dT%H%M%SZ", "%Y%m%d%H%M%S", "%Y-%m-%d_%H-%M-%S", "%d/%m/%Y %H.%M.%S")),
+        *((form, "s") for form in ("%Y-%m-%d %X Europe/Paris", "%a %b %d %Y %X GMT+0100 (Central European Time)")),
+        ("%m/%y", "M"),
         ("%Y-%m-%d %I %p", "h"),
         ("%G-W%V", "W"),
     ],
@@ -55,8 +58,9 @@ def test_dates(form, precision):
 
 def test_quarters_periods_and_old_dates():
     quarters = STAMPS.dt.to_period("Q")
-    for written in (quarters, quarters.astype(str), quarters.dt.strftime("Q%q %Y")):
+    for written in (quarters, quarters.astype(str), *(quarters.dt.strftime(form) for form in ("Q%q %Y", "%qQ%y"))):
         assert read(written).tolist() == quarters.dt.start_time.tolist()
+    assert read(STAMPS.dt.strftime("%b %d")).dt.day.tolist() == STAMPS.dt.day.tolist()
     assert read([datetime.date(1492, 10, 12), datetime.date(1066, 10, 14)]).dt.year.tolist() == [1492, 1066]
     assert read(["25/03/55", "14/02/70", "01/01/99", "02/02/04"]).dt.year.tolist() == [1955, 1970, 1999, 2004]
     assert read(["1925-03-25", "1940-02-14"], ["25/03/30"]).dt.year.tolist() == [1930]
@@ -87,7 +91,7 @@ def test_an_odd_date_is_missing_and_the_rest_stay(form):
 @pytest.mark.parametrize(
     ("written", "seconds"),
     [
-        (["13:27", "0:05", "23:59"], [48420, 300, 86340]),
+        (["13h27", "0:05", "23:59:00+01:00"], [48420, 300, 86340]),
         (["1:27 PM", "12:05 am", "9am"], [48420, 300, 32400]),
         (["36:10:00", "-0:00:01.5"], [130200, -1.5]),
         (["59:10", "1:02:03"], [3550, 3723]),
@@ -128,6 +132,8 @@ def test_numbers(write):
     [
         ([" $-   ", "$1,200.50", "-"], [0, 1200.5, np.nan]),
         (["1.200,- kr", "35,50 kr"], [1200, 35.5]),
+        (["74 bhp", "null bhp", " bhp", "88.5 bhp", "90 bhp"], [74, np.nan, np.nan, 88.5, 90]),
+        (["1949.01", "1950.11"], [1949.01, 1950.11]),
         (["1 day", "3 days"], [1, 3]),
         (["１２", "TRUE", "#DIV/0!"], [12, 1, np.nan]),
         ([1.234, "2,5", None], [1.234, 2.5, np.nan]),
@@ -155,6 +161,7 @@ def test_the_decimal_mark_is_fixed_at_fit():
         (["1.5 kg", "2.5 kg"], ["3 lb"], "'3 lb' is not in the column's unit"),
         (["12%", "50%"], [0.12, 0.5], "share or a percentage"),
         ([0.12, 0.5], ["12%"], "'12%' is not in the column's unit"),
+        ([f"{row}.5{'*' * (row % 4 == 3)}" for row in range(40)], None, r"'3\.5\*' is not a number"),
         (["1.5", "2.5", "about 3"], None, "'about 3' is not a number"),
         ([1.5, 2.5], STAMPS, "is not a number"),
         (STAMPS, [45385], "'45385' is a number, but the column holds dates"),
@@ -193,7 +200,7 @@ def test_codes_stay_categories(values):
 @pytest.mark.parametrize(
     ("train", "test", "expected"),
     [
-        (["Yes", "yes", "YES ", "Yes", "No"], ["yes", "NO", True, 0], ["Yes", "No", "Yes", "No"]),
+        (["Yes", "yes", "YES ", "Yes", "No", "no."], ["yes", "NO", True, 0], ["Yes", "No", "Yes", "No"]),
         (["Ås", "A\u030as", "Ｂree", "Bree", "Bree"], ["ÅS", "bree"], ["Ås", "Bree"]),
         (["AA", "Aa", "aa"] * 2, ["Aa", "aa"], ["Aa", "aa"]),
         (["03", "04", "10"] * 2, [3, 4.0, "10"], ["03", "04", "10"]),
@@ -210,6 +217,21 @@ def test_levels_are_matched_by_value(train, test, expected):
 def test_a_column_of_unknown_levels_is_never_silent():
     with pytest.warns(TableWarning, match="'Oslo' is not among.*2 of 3"):
         assert read(["Bree", "Cork"] * 2, ["Oslo", "Rome", "Cork"]).isna().tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda row: f"{row % 28 + 1}. {['Januar', 'März', 'Juni'][row % 3]} {2000 + row % 7}",
+        lambda row: f"{row % 30} years {row % 3} months",
+        lambda row: f"{row % 20}/32",
+        lambda row: f"{row // 12 + 1}-{row % 12 + 1:02d}",
+        lambda row: f"~{row // 2 * (row % 3)}.5",
+    ],
+)
+def test_a_form_that_is_not_understood_is_never_silent(write):
+    with pytest.warns(TableWarning, match="Column 'c'"):
+        read(list(map(write, range(120))))
 
 
 def test_the_user_overrules_any_column():
