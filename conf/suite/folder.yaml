@@ -2,7 +2,7 @@ _target_: pfnbench.tasks.local.folder
 path: ???
 pinned: null     # a list in tables.csv, such as dev, that the folder should hold
 categorical: []  # columns to read as categories
-types: {}        # +suite.types.COLUMN=number, category, date, duration, text or ignore
+types: {}        # suite.types.COLUMN=number, category, date, duration, text or ignore
 decimal: null    # the decimal mark, where a file leaves it open
 encoding: utf-8
 group: null      # a column whose equal values must share a fold

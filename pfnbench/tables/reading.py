@@ -20,7 +20,7 @@ import pyarrow
 from pyarrow import parquet
 
 from pfnbench.tables.delimited import QUOTED_NA, read_delimited
-from pfnbench.tables.layout import HEAD_ROWS, Request, find_table, names_found
+from pfnbench.tables.layout import HEAD_ROWS, Request, TooLargeError, find_table, names_found
 from pfnbench.tables.schema import ColumnTypes, Schema
 
 PARQUET = (".parquet", ".pq")
@@ -111,7 +111,10 @@ def _read_excel(path: Path, request: Request) -> pd.DataFrame:
         width = max(1, *map(len, heads[sheet] or [[]]))
         request.check_size(0, width)
         most = min(request.max_rows, request.max_cells / width) + HEAD_ROWS + 1
-        table = find_table(enumerate(rows(sheet, most), 1), request, object)
+        read = rows(sheet, most)
+        if len(read) + 1 > most:
+            raise TooLargeError(len(read), width)
+        table = find_table(enumerate(read, 1), request, object)
     return table.mask(table.eq("")).apply(lambda column: column if column.isna().all() else column.infer_objects())
 
 
@@ -173,7 +176,8 @@ def read_cells(path: Path, request: Request) -> Source:
         except ImportError as error:
             raise ValueError(f"{error} Or save the file as .xlsx.") from None
         except DAMAGED as error:
-            raise ValueError(f"this cannot be read as a {path.suffix or 'CSV'} file: {error}") from None
+            reason = str(error).replace(" in line -1", "")  # liac-arff counts no lines while it streams
+            raise ValueError(f"this cannot be read as a {path.suffix or 'CSV'} file: {reason}") from None
         if table.empty:
             raise ValueError("the table has no rows, or no columns.")
         table.columns = request.renamed(list(table.columns))

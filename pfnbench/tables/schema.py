@@ -124,7 +124,7 @@ def fit_column(cells: Cells, column_type: str | Sequence[Any], named: bool, deci
             cells.refuse((ordered.places(cells) < 0) & cells.filled, f"is not one of {', '.join(levels)}.")
             return ordered
         case "text", "":
-            if not named and _share(cells, r"^\W?\d.{0,25}\d\d$|^.{0,20}\d:\d\d.{0,12}$") > 0.5:
+            if not named and _share(cells, r"^\W?\d+\D.{0,25}\d\d$|^.{0,20}\d:\d\d.{0,12}$") > 0.5:
                 _warn_of_unknown_form(cells, "text")
             return Text()
         case "ignore", "":

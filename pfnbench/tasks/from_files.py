@@ -117,15 +117,19 @@ def table_tasks(
     return [task(f"{name} ({target})", table.kinds[target], table.y[target]) for target in targets]
 
 
+def nominal_columns(published: pd.DataFrame) -> list[str]:
+    """A published table's columns that are plain categories: with no order, which OpenML's client marks on them all,
+    and with no features made of their words."""
+    others = published.select_dtypes(exclude=["number", "bool"])
+    return [name for name, column in others.items() if guess_type(Cells(column)) in ("category", "text")]
+
+
 def _stored_types(entry: Entry, features: pd.DataFrame, as_published: bool) -> ColumnTypes:
     """The types of a file whose columns are not to be decided anew."""
     if entry.typed:
         fold_columns = dict.fromkeys(filter(None, (entry.group, entry.time)), "ignore")
         return settled_types(features, features.select_dtypes(["object", "string"])) | fold_columns
-    # OpenML's client marks every nominal column as ordered, and some copies have kept the mark.
-    return (
-        settled_types(features) | dict.fromkeys(features.select_dtypes("category"), "category") if as_published else {}
-    )
+    return settled_types(features) | dict.fromkeys(nominal_columns(features), "category") if as_published else {}
 
 
 def entry_tasks(

@@ -17,6 +17,7 @@ from pfnbench.runs.folder import write_atomically, write_json
 from pfnbench.runs.worker import Worker, WorkerError
 from pfnbench.tasks import openml_client
 from pfnbench.tasks.folds import Fold
+from pfnbench.tasks.from_files import nominal_columns
 from pfnbench.tasks.openml_client import Failure, UnsuitableError
 
 # So many different items in a row must go unanswered before the server counts as down.
@@ -96,8 +97,8 @@ class OpenML:
             stored = {"target": target, "nominal": nominal, "splits": len(repeated[0]), "folds": folds}
             write_atomically(record, json.dumps(stored))
         frame = pd.read_parquet(table).astype(dict.fromkeys(stored["nominal"], "category"))
-        # The client marks every nominal column as ordered.
-        frame = frame.assign(**{column: frame[column].cat.as_unordered() for column in stored["nominal"]})
+        for column in nominal_columns(frame):
+            frame[column] = frame[column].astype("category").cat.as_unordered()
         y = frame.pop(stored["target"])
         if y.isna().any():
             raise UnsuitableError("it has missing targets")
