@@ -9,7 +9,8 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from pfnbench.models import PFN
+from pfnbench.models import PFN, KernelPFN
+from pfnbench.models.kernel.migration import migrate_checkpoint
 from pfnbench.priors import Batch
 from pfnbench.priors.base import derive_seed
 from pfnbench.training.muon import Muon
@@ -17,6 +18,7 @@ from pfnbench.training.objective import measure, training_loss
 from pfnbench.training.settings import CLOCKS, OptimizerSettings, TrainerSettings
 
 OPTIMIZERS = {"adamw": torch.optim.AdamW, "muon": Muon}
+CHECKPOINT_VERSION = 2
 STEPS_BETWEEN_LOGS = 10
 
 
@@ -98,10 +100,13 @@ class PFNModule(LightningModule):
         self._restart_clock()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["pfnbench"] = {"format_version": 1, "spent": self.spent, "curve": self.curve}
+        checkpoint["pfnbench"] = {"format_version": CHECKPOINT_VERSION, "spent": self.spent, "curve": self.curve}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored = checkpoint["pfnbench"]
-        if stored["format_version"] > 1:
+        if stored["format_version"] > CHECKPOINT_VERSION:
             raise ValueError("This checkpoint comes from a newer release. Upgrade pfnbench.")
+        if stored["format_version"] == 1 and isinstance(self.model, KernelPFN):
+            # Lightning reads the weights and the optimiser's state from this same mapping afterwards.
+            checkpoint |= migrate_checkpoint(checkpoint, [name for name, _ in self.model.named_parameters()])
         self.spent, self.curve = stored["spent"], stored["curve"]

@@ -4,7 +4,7 @@ Today's has further inputs, channel kinds and outputs. Each gets a slice of zero
 the nearest older kind, so that the stored weights mean what they meant.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -40,3 +40,14 @@ def grow(name: str, tensor: Tensor) -> Tensor:
 
 def migrate_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: grow(name, tensor) for name, tensor in weights.items()}
+
+
+def migrate_checkpoint(checkpoint: Mapping[str, Any], parameters: Sequence[str]) -> dict[str, Any]:
+    """New entries for a training checkpoint. `parameters` are the network's names, in the optimiser's order."""
+    (optimizer,) = checkpoint["optimizer_states"]
+    averages = {
+        index: {key: grow(parameters[index], value) if value.ndim else value for key, value in state.items()}
+        for index, state in optimizer["state"].items()
+    }
+    weights = {name: grow(name.removeprefix("model."), value) for name, value in checkpoint["state_dict"].items()}
+    return {"state_dict": weights, "optimizer_states": [optimizer | {"state": averages}]}

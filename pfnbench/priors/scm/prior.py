@@ -17,9 +17,9 @@ from pfnbench.priors.scm.graph import propagate, sample_groups
 # Graphs are run on at least this many rows, so that a tiny table is a sample of a population, not its own scale.
 MIN_POPULATION = 64
 WIDE_ROWS, WIDE_FEATURES = (25, 200), (60, 700)
-# The shares of the sorts of table that the prior of format version 1 did not draw.
+# The shares of the sorts of table that a run of format version 1 may not name, and then did not draw.
 FORMAT_1_SETTINGS = dict.fromkeys(
-    ("deep", "wide", "coarse", "faint", "noise_free", "amounts", "disguised", "query_gaps", "trends"), 0.0
+    ("mixtures", "deep", "wide", "coarse", "faint", "noise_free", "amounts", "disguised", "query_gaps", "trends"), 0.0
 )
 
 
