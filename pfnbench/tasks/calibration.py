@@ -119,11 +119,11 @@ def settings(mixed: int, seed: int) -> list[Setting]:
 
 def suite(seed: int, splits: int, mixed: int, rows_per_case: int, only: list[str] | None) -> Suite:
     """Each fold is a fresh draw. Coverage varies much between small draws, so a case has as many as give it about
-    `rows_per_case` training rows, within 4 to 60."""
+    `rows_per_case` training rows, within 8 to 60."""
     named = {setting.name: setting for setting in settings(mixed, seed)}
     Limits(only=only).check_names(list(named))
     tasks = []
     for name in only or named:
-        draws = min(60, max(4, rows_per_case // max(named[name].rows, named[name].columns)))
+        draws = min(60, max(8, rows_per_case // max(named[name].rows, named[name].columns)))
         tasks.append(fresh_draws(name, partial(named[name].draw, test_rows=TEST_ROWS), TEST_ROWS, draws, seed))
     return Suite(tasks)

@@ -1,6 +1,7 @@
 """Small synthetic tables, each aimed at a known weakness of kernel methods."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -119,7 +120,7 @@ def odd_units(rng: Rng, rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _swept(**settings: Any) -> Case:
-    return lambda rng, rows: Setting(**{"rows": rows} | settings).draw(rng, TEST_ROWS)
+    return lambda rng, rows: replace(Setting(rows=rows), **settings).draw(rng, TEST_ROWS)
 
 
 CASES: dict[str, Case] = {

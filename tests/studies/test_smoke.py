@@ -18,6 +18,7 @@ from pfnbench.training.prepare import model_parameters
 
 HEADLINE_TABLES = {
     "ablation": "cases",
+    "calibration": "calibration",
     "dev": "head_to_head",
     "dva": "claims",
     "powerflow": "errors",
