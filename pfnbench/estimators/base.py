@@ -127,12 +127,14 @@ class PFNEstimator(BaseEstimator):
         X = self._check_table(X, reset=True)
         check_consistent_length(X, y)
         kept = weight > 0
-        if kept.sum() < 2:
+        if not kept.all():
+            X, y, weight = X[kept], y[kept], weight[kept]
+        if len(y) < 2:
             raise ValueError("The table has 1 sample; a prediction with any spread needs at least two.")
         network = copy.deepcopy(self.model).eval() if isinstance(self.model, PFN) else load_model(self.model)
         if reason := refusal(network, "classification" if classes else "regression", len(y), X.shape[1], classes):
             raise ValueError(reason)
-        even = np.allclose(weight[kept], weight[kept][0], atol=0)
+        even = np.allclose(weight, weight[0], atol=0)
         if not (even or network.takes_weights):
             raise ValueError("This model takes no weights but 0 for a row, or one for each class. Use model='kernel'.")
         self.network_ = network.to(network.inference_dtype)
@@ -140,11 +142,11 @@ class PFNEstimator(BaseEstimator):
         x, y = torch.tensor(self.encoder_.fit_transform(X, y)), np.array(y, order="C")
         categorical = torch.tensor(self.encoder_.categorical_)
         context = Context(
-            x=x[None, kept],
-            y=torch.tensor(y[kept], dtype=torch.float64).reshape(1, kept.sum(), -1),
+            x=x[None],
+            y=torch.tensor(y, dtype=torch.float64).reshape(1, len(y), -1),
             classes=classes,
             categorical=categorical[None],
-            weight=None if even else torch.tensor(weight[None, kept]).clamp(min=LIGHTEST_WEIGHT),
+            weight=None if even else torch.tensor(weight[None]).clamp(min=LIGHTEST_WEIGHT),
         )
         self.network_.domain = suited_domain(self.network_, context)
         self._encoded = {"state": self._encode(context)}

@@ -10,8 +10,8 @@ from pfnbench.priors.base import Context, Domain
 
 def soft_clip(values: Tensor, limit: float | Tensor) -> Tensor:
     """The identity near zero, and never beyond the limit."""
-    values = values.clamp(-1e3 * limit, 1e3 * limit)
-    return values / (1 + (values / limit).square().square()).sqrt().sqrt()
+    relative = (values / limit).clamp(-1e3, 1e3)
+    return limit * relative / (1 + relative.square().square()).sqrt().sqrt()
 
 
 def central_range(values: Tensor) -> tuple[Tensor, Tensor]:

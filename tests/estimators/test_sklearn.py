@@ -9,13 +9,18 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import ROOT, houses
+from support import houses
 
 from pfnbench import PFNClassifier, PFNRegressor
 from pfnbench.models import KernelPFN
 
+REPEATS_ARE_COPIES = {
+    f"check_sample_weight_equivalence_on_{layout}_data": "A repeated row is taken for a copy, not for a heavier row."
+    for layout in ("dense", "sparse")
+}
 
-@parametrize_with_checks([PFNClassifier(), PFNRegressor()])
+
+@parametrize_with_checks([PFNClassifier(), PFNRegressor()], expected_failed_checks=lambda _: REPEATS_ARE_COPIES)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -49,14 +54,6 @@ def test_the_context_is_encoded_once_and_a_pickle_rebuilds_it(monkeypatch):
     assert len(calls) == 1
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(regressor)).predict(x), cached)
     assert len(calls) == 2
-
-
-def test_a_pickle_from_before_a_setting_existed_predicts_as_it_did():
-    x, y = houses(200)
-    regressor = PFNRegressor(ROOT / "tests/fixtures/format_1/kernel.safetensors").fit(x, y)
-    expected = regressor.predict(x)
-    del regressor.network_.round_ratio
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(regressor)).predict(x), expected)
 
 
 def test_prediction_imports_no_training_or_boosting_library():

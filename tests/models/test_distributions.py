@@ -2,8 +2,18 @@ import math
 
 import pytest
 import torch
+from scipy.stats import norm
 
-from pfnbench.models.distributions import Bars, NormalBars, NormalMixture, Rescaled, kl_from_normal, normal_log_density
+from pfnbench.models.distributions import (
+    Bars,
+    NormalBars,
+    NormalMixture,
+    Rescaled,
+    WithPointMass,
+    kl_from_normal,
+    normal_log_density,
+)
+from pfnbench.models.kernel.warp import Warp, Warped
 
 LOGITS = torch.randn(1, 12, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 
@@ -15,6 +25,10 @@ LOGITS = torch.randn(1, 12, generator=torch.Generator().manual_seed(0), dtype=to
         NormalBars(LOGITS),
         NormalMixture(LOGITS[:, :3], LOGITS[:, 3:6], LOGITS[:, 6:9].sigmoid()),
         Rescaled(Bars(LOGITS), torch.tensor(1.0), torch.tensor(0.5)),
+        Warped(
+            NormalMixture(LOGITS[:, :3], LOGITS[:, 3:6] / 2, LOGITS[:, 6:9].sigmoid() / 2),
+            Warp(*torch.tensor([0.1, 0.3, 0.5, 0.7, -4.0, 4.0]).double()),
+        ),
     ],
 )
 def test_moments_and_quantiles_agree_with_the_integrated_density(density):
@@ -25,6 +39,21 @@ def test_moments_and_quantiles_agree_with_the_integrated_density(density):
     assert (mass @ (y - density.mean).square()).sqrt() == pytest.approx(density.std.item(), abs=1e-3)
     for level in (0.001, 0.05, 0.5, 0.9, 0.999):
         assert mass[y <= density.quantile(level)].sum() == pytest.approx(level, abs=1e-3)
+    together = density.quantile(torch.tensor([[0.05], [0.9]], dtype=torch.float64))
+    torch.testing.assert_close(together, torch.stack([density.quantile(0.05), density.quantile(0.9)]))
+
+
+def test_a_point_mass_takes_its_share_of_the_quantiles_and_moments():
+    """60% at 1, and otherwise a standard normal."""
+    zero, one = torch.zeros(1, 1).double(), torch.ones(1, 1).double()
+    density = WithPointMass(one[0, 0], torch.tensor([1.5]).double().log(), NormalMixture(zero, zero, one))
+    below = 0.4 * norm.cdf(1)
+    quantiles = [density.quantile(level).item() for level in (0.1, below + 1e-6, below + 0.6 - 1e-6, 0.99)]
+    assert quantiles == [pytest.approx(norm.ppf(0.25)), 1, 1, pytest.approx(norm.ppf(0.975))]
+    assert (density.mean.item(), density.std.item()) == pytest.approx((0.6, 0.8))
+    assert density.log_prob(torch.tensor([[1.0], [0.0]])).exp()[:, 0].tolist() == pytest.approx(
+        [0.6, 0.4 * norm.pdf(0)]
+    )
 
 
 def test_kl_matches_the_closed_form_for_normals():

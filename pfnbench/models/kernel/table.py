@@ -33,9 +33,13 @@ class Table:
         single = (ranks.equal == 1) & ~x.isnan()
         # A category that occurs once has nothing to match.
         useful = (ranks.equal[0] < len(x)) & ~(categorical & (single | x.isnan()).all(0))
-        # A table with nothing to say keeps one blank column.
-        x = x if useful.any() else torch.full_like(x, torch.nan)
-        columns = useful.nonzero()[:, 0] if useful.any() else useful.new_zeros(1, dtype=torch.long)
+        if not useful.any():
+            # One blank column is left, and every row, new ones too, is a copy of every other.
+            same, never = torch.zeros_like(y, dtype=torch.long), useful.new_zeros(1)
+            rows = sample_order(same, same, [y, weight])
+            blank = torch.full_like(x[:, :1], torch.nan)
+            return cls(blank, y[rows], weight[rows] / weight[rows].mean(), never, never, same[:1])
+        columns = useful.nonzero()[:, 0]
         x, ranks, categorical = x[:, columns], ranks[columns], categorical[columns]
 
         identifiers = single[:, columns].sum(0) >= IDENTIFIER_SHARE * len(x)
@@ -44,7 +48,7 @@ class Table:
 
         target = Ranks.of(y[:, None])
         with_target = Ranks(torch.cat([ranks.lower, target.lower], 1), torch.cat([ranks.equal, target.equal], 1))
-        ordered = torch.cat([~categorical, categorical.new_tensor([not classes])]) & useful.any()
+        ordered = torch.cat([~categorical, categorical.new_tensor([not classes])])
         signatures = cell_signatures(with_target, ordered)[:, :-1]
         hashes = cell_hashes(x)
         rows = sample_order(
