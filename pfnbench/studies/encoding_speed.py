@@ -53,8 +53,7 @@ def measure_encoding(rows: int) -> dict[str, float]:
         encoder.transform(table)
         seconds = {"fit and encode s": fitted - started, "encode s": time.process_time() - fitted}
         # Tracing slows Python down, so memory gets a run of its own. Arrow allocates outside Python's sight.
-        usual_pool = pyarrow.default_memory_pool()
-        pool = pyarrow.proxy_memory_pool(usual_pool)
+        usual_pool, pool = pyarrow.default_memory_pool(), pyarrow.system_memory_pool()
         pyarrow.set_memory_pool(pool)
         tracemalloc.start()
         try:
@@ -66,4 +65,6 @@ def measure_encoding(rows: int) -> dict[str, float]:
 
 
 def encoding_table(sizes: Sequence[int]) -> pd.DataFrame:
+    """Smallest first, because Arrow's pool only knows its highest mark so far."""
+    sizes = sorted(sizes)
     return pd.DataFrame([measure_encoding(rows) for rows in sizes], pd.Index(sizes, name="rows"))
