@@ -59,4 +59,8 @@ def filled(cells: pd.DataFrame, metric: Metric) -> pd.Series:
     finished = cells["status"] == "ok"
     for group in (splits, cells["entry"]):
         failed = failed & (values.notna().groupby(group).transform("any") | ~finished.groupby(group).transform("any"))
-    return values.mask(failed, _worse(worst, cells.get(FLOOR + metric.name, worst), metric))
+    values = values.mask(failed, _worse(worst, cells.get(FLOOR + metric.name, worst), metric))
+    # Failing under a perturbation must not look like a gain, even for a method that is worse than the mean baseline.
+    own_fold = cells.groupby(["method", "budget_s", "candidate_limit", "dataset", "fold"], sort=False).ngroup()
+    clean = values.where(cells["perturbation"] == "none").groupby(own_fold).transform("first")
+    return values.mask(failed, _worse(values, clean, metric))

@@ -144,6 +144,8 @@ def test_robustness_counts_failures_and_repeats(cells):
     ]
     changes = robustness(cells(clean + damaged, AUC), "classification")[3].frame.iloc[0]
     assert changes[["a", "b"]].tolist() == pytest.approx([-0.07, -0.04])
+    poor = cells([("t", 0, "a", 0.3, 0), ("t", 0, "a", "timeout: x", 9)], AUC)
+    assert robustness(poor, "classification")[3].frame["a"].tolist() == [0]
     repeated = [("t", 0, "a", 0.9, 0, 0), *(("t", 0, "a", 0.6 + repeat / 10, 9, repeat) for repeat in range(3))]
     changes = robustness(cells(repeated, f"{AUC} repeat"), "classification")[3].frame.iloc[0]
     assert changes.tolist() == pytest.approx([-0.2, 0.4303 / 3**0.5], abs=1e-4)
