@@ -8,7 +8,7 @@ queries: 256
 irrelevant: 0.17
 duplicates: 0.07
 mixtures: 0.2
-deep: 0.35
+deep: 0.3
 wide: 0.04
 coarse: 0.35
 faint: 0.05

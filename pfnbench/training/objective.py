@@ -10,13 +10,15 @@ from pfnbench.priors import Batch
 SURPRISE_LIMIT = 10.0
 # The same, above the log of y's spread, for a table whose queries all lie far from its context.
 SPREAD_LIMIT = 5.0
+# Without it, a table that is already solved would get all the attention.
+LOG_LOSS_FLOOR = 0.05
 
 
 def training_loss(prediction: Predictive, batch: Batch, point_weight: float) -> Tensor:
     """Held-out negative log-likelihood.
 
-    For regression, `point_weight` of it is instead the likelihood under one variance a table, which is half the log
-    of the squared error: it keeps the mean accurate where the noise is large.
+    `point_weight` of it is instead half the log of each table's error, so that a gain of 1% counts alike on easy and
+    hard tables. For numbers that is the squared error, which keeps the mean accurate; for classes, the log loss.
     """
     surprise = -prediction.log_prob(batch.y_query)
     limit = surprise.detach().median() + SURPRISE_LIMIT
@@ -24,10 +26,14 @@ def training_loss(prediction: Predictive, batch: Batch, point_weight: float) -> 
         spread = torch.cat([batch.context.y, batch.y_query], 1).std(1, keepdim=True)
         limit = limit.minimum(spread.log() + SPREAD_LIMIT)
     excess = (surprise - limit).relu()
-    loss = (surprise - excess + excess.log1p()).mean()
-    if isinstance(prediction, Classes) or not point_weight:
+    tamed = surprise - excess + excess.log1p()
+    loss = tamed.mean()
+    if not point_weight:
         return loss
-    error = (prediction.mean - batch.y_query).square().mean(1) + 1e-4 * batch.context.y.var(1)
+    if isinstance(prediction, Classes):
+        error = tamed.mean(1) + LOG_LOSS_FLOOR
+    else:
+        error = (prediction.mean - batch.y_query).square().mean(1) + 1e-4 * batch.context.y.var(1)
     return torch.lerp(loss, 0.5 * error.log().mean().to(loss.dtype), point_weight)
 
 

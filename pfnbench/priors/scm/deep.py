@@ -1,5 +1,7 @@
 """Deeper graphs, in which the label may lie anywhere and each node may be partly hidden."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -22,8 +24,10 @@ def join(draws: Draws, parents: list[Tensor], width: int) -> Tensor:
     )
 
 
-def deep_graph(draws: Draws, group: Tensor, features: int, score_width: int) -> tuple[Node, Tensor]:
-    """The recorded variables, and the score [rows, score_width] from which the label is read."""
+def deep_graph(
+    draws: Draws, group: Tensor, features: int, score_width: int, label: Callable[[Tensor], Tensor]
+) -> tuple[Node, Tensor, Tensor]:
+    """The recorded variables, a score [rows, score_width] among the others, and the target that `label` reads from it."""
     rows, nodes = len(group), draws.log_int(2, 9)
     label_node = nodes - 1 if draws.chance(0.5) else draws.randrange(nodes)
     popularity = (draws.normal(nodes) * draws.uniform(0, 2)).exp()
@@ -44,11 +48,15 @@ def deep_graph(draws: Draws, group: Tensor, features: int, score_width: int) -> 
         values = values.clamp(-8, 8)
         if node == label_node:
             score = values[:, -score_width:]
+            y = label(score)
+            if not y.is_floating_point() and draws.chance(0.6):
+                # The class itself, not its score, causes what follows, as a species causes its measurements.
+                values = torch.cat([values[:, :-score_width], draws.normal(int(y.max()) + 1, 4)[y]], 1)
         if count:
             recorded.append(discretise(draws, values[:, :count], discrete_share, nominal_share))
             values = torch.cat([recorded[-1].effect, values[:, count:]], 1)
         effects.append(values)
-    return Node.side_by_side(recorded), score
+    return Node.side_by_side(recorded), score, y
 
 
 def has_signal(effect: Tensor, score: Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import torch
@@ -147,10 +148,11 @@ class SCMPrior:
     def _deep(
         self, draws: Draws, group: Tensor, features: int, classes: int, faint: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
+        label = partial(self._label, draws, classes=classes, faint=faint)
         while True:
-            recorded, score = deep_graph(draws, group, features, _score_width(draws, classes))
+            recorded, score, y = deep_graph(draws, group, features, _score_width(draws, classes), label)
             if has_signal(recorded.effect, score) or draws.chance(0.1):
-                return recorded.reading, self._label(draws, score, classes, faint), recorded.categorical
+                return recorded.reading, y, recorded.categorical
 
     def _shallow(
         self, draws: Draws, group: Tensor, features: int, classes: int, faint: bool
