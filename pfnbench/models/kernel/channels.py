@@ -17,7 +17,7 @@ from pfnbench.models.scaling import Scaler, soft_clip
 
 # A category has a channel of its own if it fills 1/64 of the rows; more on tables with very many categorical columns.
 MOST_LEVELS, FEWEST_LEVELS, LEVEL_CHANNELS = 64, 8, 2000
-# A column needs this many gaps, or rare categories, to teach what they mean.
+# A column needs this many gaps, errors or rare categories, to teach what they mean.
 FEWEST_EXAMPLES = 8
 # In standard deviations. A trend in a column with light tails goes on far past its range; heavy tails are clipped.
 LIGHT_TAIL, TREND_LIMIT, ROBUST_LIMIT, PLAIN_LIMIT = 4.5, 200.0, 5.0, 10.0
@@ -66,7 +66,7 @@ class Channels:
     """
 
     def __init__(self, table: Table, dtype: torch.dtype) -> None:
-        self.dtype, self.descriptive = dtype, table.descriptive
+        self.dtype, self.table = dtype, table
         self.far_cells = FarCells(table.x, table.categorical)
         x = table.x.masked_fill(self.far_cells.errors, torch.nan)
         low, high = self.far_cells.lowest, self.far_cells.highest
@@ -84,7 +84,8 @@ class Channels:
         gaps, rare = x.isnan().sum(0), (self._uncommon(x) & ~x.isnan()).sum(0)
         self.gappy = ((gaps > 0) & (gaps < len(x))).nonzero()[:, 0]
         self.with_rare_levels = (rare > 0).nonzero()[:, 0]
-        self.teaches_gaps = gaps >= FEWEST_EXAMPLES
+        self.teaches_gaps = table.x.isnan().sum(0) >= FEWEST_EXAMPLES
+        self.teaches_errors = gaps >= FEWEST_EXAMPLES
         self.teaches_new_levels = rare >= FEWEST_EXAMPLES
 
         self.robust, self.plain = Scaler.robust(x[:, self.numeric]), Scaler.standard(x[:, self.graded])
@@ -177,7 +178,7 @@ class Channels:
         dense = torch.cat([z if steering is None else z @ steering.to(z), z @ self.whitening, own], 1)
 
         hashes = cell_hashes(recorded)
-        key = hashes[:, self.descriptive].sum(1)
+        key = self.table.keys(recorded, hashes)
         private = scramble(key[:, None] + hashes)
         # Where gaps are no habit of the column, one is most likely a category that the context never saw.
         rare = self._uncommon(x) & ~(x.isnan() & self.teaches_gaps)

@@ -50,7 +50,8 @@ def _real_or_error(channels: Channels, x: Tensor) -> Completions:
 def complete(channels: Channels, context: Tensor, x: Tensor, donors: int) -> Completions:
     """`context` are the rows that lend values; up to `donors` of them lend to each query."""
     cases = _real_or_error(channels, channels.without_unseen(x))
-    unexplained = cases.x.isnan() & ~channels.teaches_gaps & ~channels.teaches_new_levels & ~context.isnan().all(0)
+    taught = torch.where(x[cases.query].isnan(), channels.teaches_gaps, channels.teaches_errors)
+    unexplained = cases.x.isnan() & ~taught & ~channels.teaches_new_levels & ~context.isnan().all(0)
     needy = unexplained.any(1)
     if not needy.any():
         return cases

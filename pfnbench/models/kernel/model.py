@@ -2,29 +2,28 @@
 
 table.py orders the context and channels.py encodes its cells. In each of the rounds (rounds.py), refiner.py moves the
 kernel by the evidence of evidence.py. posterior.py solves with all rows, and heads/ turns that into a distribution.
-No gradient step is taken on the table.
+A numeric target's point masses get solves of their own (outputs.py). No gradient step is taken on the table.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from pfnbench.models.base import PFN
-from pfnbench.models.distributions import Classes, Density, Independent, NormalMixture, Predictive, WithPointMass
+from pfnbench.models.distributions import Classes, Independent, Predictive
 from pfnbench.models.kernel.channels import Channels
 from pfnbench.models.kernel.heads import ClassHead, RegressionHead
 from pfnbench.models.kernel.migration import FORMAT_1_SETTINGS, migrate_weights
+from pfnbench.models.kernel.outputs import Output, fit_output
 from pfnbench.models.kernel.posterior import Posterior
 from pfnbench.models.kernel.refiner import Refiner
 from pfnbench.models.kernel.rounds import CHANNEL_PARTS, Schedule, refine
 from pfnbench.models.kernel.table import Table
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets, Targets
-from pfnbench.models.kernel.warp import Warp, Warped
 from pfnbench.models.registry import ARCHITECTURES
-from pfnbench.models.scaling import Scaler
 from pfnbench.priors.base import Context, Domain
 
 REMOVABLE = (*CHANNEL_PARTS, "warp", "propagation", "reweighting")
@@ -32,55 +31,6 @@ REMOVABLE = (*CHANNEL_PARTS, "warp", "propagation", "reweighting")
 DONORS, TRAINING_DONORS = 38, 4
 # Rows whose held-out errors calibrate the head.
 RECORD_ROWS, TRAINING_RECORD_ROWS = 3200, 700
-# A value of y is a point mass if it fills this share of the rows, and is the lowest or highest; elsewhere, the second.
-EDGE_MASS, INNER_MASS, FEWEST_AT_MASS, MOST_MASSES = 0.4, 0.6, 5, 3
-
-
-@dataclass(frozen=True)
-class Continuous:
-    posterior: Posterior
-    warp: Warp
-
-    def answer(self, x: Tensor, donors: int) -> Density:
-        return Warped(self.posterior.regress(x, donors), self.warp)
-
-
-@dataclass(frozen=True)
-class Hurdle:
-    """Whether y takes one common value, such as zero, and what it is otherwise (Cragg, 1971)."""
-
-    value: Tensor
-    takes_value: Posterior
-    otherwise: "Continuous | Hurdle | SingleValue"
-
-    def answer(self, x: Tensor, donors: int) -> Density:
-        log_odds = self.takes_value.classify(x, donors).logits.diff()[:, 0]
-        return WithPointMass(self.value, log_odds, self.otherwise.answer(x, donors))
-
-
-@dataclass(frozen=True)
-class SingleValue:
-    """All `count` rows past a hurdle had one value. A new one nearly always does too, or else lies within `spread`."""
-
-    value: Tensor
-    count: int
-    spread: Tensor
-
-    def answer(self, x: Tensor, donors: int) -> Density:
-        ones = torch.ones_like(x[:, :1])
-        other = NormalMixture(ones, ones * self.value, ones * self.spread)
-        return WithPointMass(self.value, (ones[:, 0] * self.count).square().log(), other)
-
-
-Regression = Continuous | Hurdle | SingleValue
-
-
-def point_mass(y: Tensor) -> Tensor | None:
-    """The value that so many rows share that no warp could make y look normal, if there is one."""
-    values, counts = y.unique(return_counts=True)
-    commonest = int(counts.argmax())
-    needed = EDGE_MASS if commonest in (0, len(values) - 1) else INNER_MASS
-    return values[commonest] if max(FEWEST_AT_MASS, needed * len(y)) <= counts[commonest] < len(y) else None
 
 
 @ARCHITECTURES.register("kernel")
@@ -138,7 +88,7 @@ class KernelPFN(PFN):
             self.load_state_dict(weights, assign=True)
             self.train(state["training"])
 
-    def encode(self, context: Context) -> list[Posterior | list[Regression]]:
+    def encode(self, context: Context) -> list[Posterior | list[Output]]:
         """For each table, its posterior over classes, or a fit for each output."""
         tables = zip(
             context.x.double(), context.y.double(), context.row_weights(), context.categorical_mask(), strict=True
@@ -146,11 +96,11 @@ class KernelPFN(PFN):
         return [
             self._solve(x, y[:, 0], weight, categorical, context.classes)
             if context.classes
-            else [self._fit_numbers(x, output, weight, categorical, MOST_MASSES) for output in y.T]
+            else [self._fit_numbers(x, output, weight, categorical) for output in y.T]
             for x, y, weight, categorical in tables
         ]
 
-    def answer(self, state: list[Posterior | list[Regression]], x: Tensor) -> Predictive:
+    def answer(self, state: list[Posterior | list[Output]], x: Tensor) -> Predictive:
         donors, logits, densities = TRAINING_DONORS if self.training else DONORS, [], []
         for fitted, rows in zip(state, x.double(), strict=True):
             if isinstance(fitted, Posterior):
@@ -159,28 +109,21 @@ class KernelPFN(PFN):
                 densities.append([output.answer(rows, donors) for output in fitted])
         return Classes(torch.stack(logits)) if logits else Independent(densities)
 
-    def _fit_numbers(self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor, masses: int) -> Regression:
-        if masses and (value := point_mass(y)) is not None:
-            rest = y != value
-            takes_value = self._solve(x, (~rest).double(), weight, categorical, classes=2)
-            if (y[rest] == y[rest][0]).all():
-                return Hurdle(
-                    value, takes_value, SingleValue(y[rest][0], int(rest.sum()), (y[rest][0] - value).abs() / 2)
-                )
-            return Hurdle(
-                value, takes_value, self._fit_numbers(x[rest], y[rest], weight[rest], categorical, masses - 1)
-            )
-        scaler = Scaler.standard(y.sort().values[:, None])
-        posterior = self._solve(x, scaler(y[:, None])[:, 0], weight, categorical, classes=0)
-        assert isinstance(posterior.refined.targets, RegressionTargets)
-        return Continuous(posterior, posterior.refined.targets.warp.in_units_of(scaler))
+    def _fit_numbers(self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor) -> Output:
+        return fit_output(
+            y,
+            classify=lambda rows, labels: self._solve(x[rows], labels.double(), weight[rows], categorical, classes=2),
+            regress=lambda rows, values, floor: self._solve(x[rows], values, weight[rows], categorical, 0, floor),
+        )
 
-    def _solve(self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor, classes: int) -> Posterior:
+    def _solve(
+        self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor, classes: int, floor: float = -torch.inf
+    ) -> Posterior:
         table = Table.arrange(x, y, weight.to(self.dtype), categorical, classes)
         targets: Targets = (
             ClassTargets.of(table.y.long(), classes, self.dtype)
             if classes
-            else RegressionTargets.of(table.y.to(self.dtype), "warp" not in self.without)
+            else RegressionTargets.of(table.y.to(self.dtype), "warp" not in self.without, floor)
         )
         channels = Channels(table, self.dtype)
         refined = refine(self.refiner, table, channels, targets, self._schedule(len(x)), self.without)

@@ -40,7 +40,7 @@ class Ranks:
 
     @classmethod
     def of(cls, values: Tensor) -> "Ranks":
-        ordered, places = values.T.nan_to_num(torch.inf).sort()
+        ordered, places = (values.nan_to_num(torch.inf) if values.is_floating_point() else values).T.sort()
         position = torch.arange(len(values), device=values.device).expand_as(places)
         starts = torch.nn.functional.pad(ordered[:, 1:] != ordered[:, :-1], (1, 0))
         lower = torch.empty_like(places).scatter(1, places, (position * starts).cummax(1).values)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+MOST_OPTIMISM = 3.0
+
 
 class Overfitting(NamedTuple):
     progress: Tensor  # how much better the new rows fare than under the last round's kernel
@@ -37,5 +39,5 @@ def measure_overfitting(errors: Tensor, familiar: int, forecast_errors: Tensor) 
         log_new_rows=(zero + count).log1p(),
         optimism=(3 * optimism).asinh() * 2,
         optimism_significance=(optimism / standard_error).asinh() * 2,
-        clear_optimism=(optimism - standard_error).relu(),
+        clear_optimism=(optimism - standard_error).clamp(0, MOST_OPTIMISM),
     )

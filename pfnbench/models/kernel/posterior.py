@@ -14,6 +14,8 @@ from pfnbench.models.kernel.heads import ClassHead, RegressionHead, TrackRecord
 from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.rounds import Refined, steered
 from pfnbench.models.kernel.table import Table
+from pfnbench.models.kernel.targets import RegressionTargets
+from pfnbench.models.kernel.warp import Warp
 
 # Up to this many rows the factor is kept in float64, in which an answer is the same in any batch.
 FLOAT64_ROWS = 1500
@@ -68,6 +70,11 @@ class Posterior:
         ]
         factor = factor.to(dtype) if len(factor) <= FLOAT64_ROWS else factor
         return cls(table, channels, refined, head, points, factor, coefficients, records[0], records[-1])
+
+    @property
+    def warp(self) -> Warp:
+        assert isinstance(self.refined.targets, RegressionTargets)
+        return self.refined.targets.warp
 
     def classify(self, x: Tensor, donors: int) -> Classes:
         x = x[:, self.table.columns]

@@ -28,11 +28,15 @@ class RegressionTargets:
     classes = 0
 
     @classmethod
-    def of(cls, y: Tensor, warped: bool = True) -> "RegressionTargets":
+    def of(cls, y: Tensor, warped: bool = True, floor: float = -torch.inf) -> "RegressionTargets":
         """The warps are for a right skew, for a left skew, and for outliers on both sides."""
         low, high, median, margins = y.min(), y.max(), y.median(), y.new_tensor(MARGINS)
         right, left = margins * (-low).clamp(min=0.05), margins[:3] * high.clamp(min=0.05)
-        both = 3 * margins[:2] * (y - median).abs().median().clamp(min=0.05)
+        both = (
+            3
+            * margins[:2]
+            * (y - median).abs().quantile(0.75).clamp(min=1e-6).minimum((y - median).abs().median().clamp(min=0.05))
+        )
         count = None if warped else 1
         centres = torch.cat([y.new_zeros(1), low - right, high + left, median.expand(2)])[:count]
         widths = torch.cat([y.new_tensor([STRAIGHT_WIDTH]), right, left, both])[:count]
@@ -40,7 +44,10 @@ class RegressionTargets:
         angles = scaled.asinh()
         means, stds = angles.mean(0), angles.std(0, correction=0).clamp(min=1e-6)
         candidates = (angles - means) / stds
-        warps = [Warp(*one) for one in zip(centres, widths, means, stds, *candidates.aminmax(dim=0), strict=True)]
+        warps = [
+            Warp(centres[i], widths[i], means[i], stds[i], *candidates[:, i].aminmax(), floor=floor)
+            for i in range(len(centres))
+        ]
         return cls(y, warps, candidates, -(widths * stds).log() - 0.5 * scaled.square().log1p())
 
     @property

@@ -10,6 +10,8 @@ from pfnbench.models.distributions import Density, NormalMixture
 from pfnbench.models.scaling import Scaler
 
 QUADRATURE_NODES = 14
+# The search for a mixture's mean: how many standard deviations it may move the mixture, and in how many steps.
+LARGEST_SHIFT, MOST_STEPS = 6.0, 30
 
 
 @cache
@@ -31,6 +33,7 @@ class Warp:
     """y -> standardised asinh((y - centre) / width): from the identity to a logarithm, for skewed or outlying y.
 
     Outside `low` and `high`, the warped context's range, it goes on straight, so that its inverse cannot explode.
+    Whatever the inverse would put below `floor` lands on it, as in Tobin's censored regression.
     """
 
     centre: Tensor
@@ -39,6 +42,7 @@ class Warp:
     std: Tensor
     low: Tensor
     high: Tensor
+    floor: float = -torch.inf
 
     def __call__(self, y: Tensor) -> Tensor:
         inside = ((((y - self.centre) / self.width).asinh() - self.mean) / self.std).clamp(self.low, self.high)
@@ -53,17 +57,19 @@ class Warp:
 
     def invert(self, warped: Tensor) -> Tensor:
         outside = warped - warped.clamp(self.low, self.high)
-        return self.centre + self.width * self._angle(warped).sinh() + self.slope(warped) * outside
+        return (self.centre + self.width * self._angle(warped).sinh() + self.slope(warped) * outside).clamp(
+            min=self.floor
+        )
 
     def expected(self, mean: Tensor, std: Tensor) -> Tensor:
         """The mean of y where warped y is normal. Inverting the mean alone would give the median."""
         nodes, weights = normal_nodes(mean, std)
         return self.invert(nodes) @ weights
 
-    def in_units_of(self, scaler: Scaler) -> "Warp":
-        """For y as it was before `scaler` standardised it."""
+    def in_units_of(self, scaler: Scaler, floor: float) -> "Warp":
+        """For y as it was before `scaler` standardised it, where its floor is exactly `floor`."""
         shift, scale = scaler.shift.reshape(()), scaler.scale.reshape(())
-        return replace(self, centre=shift + scale * self.centre, width=scale * self.width)
+        return replace(self, centre=shift + scale * self.centre, width=scale * self.width, floor=floor)
 
 
 @dataclass(frozen=True)
@@ -82,8 +88,48 @@ class Warped(Density):
         return (self.inner.logits.softmax(-1) * squares).sum(-1).sqrt()
 
     def log_prob(self, y: Tensor) -> Tensor:
-        warped = self.warp(y)
-        return self.inner.log_prob(warped) - self.warp.slope(warped).log()
+        """At the floor it is the log of a probability. Below it, the uncensored density keeps a score finite."""
+        warped, inner = self.warp(y), self.inner
+        below = inner.logits.log_softmax(-1) + torch.special.log_ndtr(
+            ((warped[..., None] - inner.means) / inner.stds).clamp(min=-1e3)
+        )
+        return torch.where(
+            y == self.warp.floor, below.logsumexp(-1), inner.log_prob(warped) - self.warp.slope(warped).log()
+        )
 
     def quantile(self, level: float | Tensor) -> Tensor:
         return self.warp.invert(self.inner.quantile(level))
+
+
+def with_mean(mixture: NormalMixture, warp: Warp, wanted: Tensor) -> NormalMixture:
+    """Shifts each component [queries, components] in proportion to its variance, as an exponential tilt does, until y
+    has the wanted mean. So a rare, wide component carries what outliers add to the mean, and the bulk stays put.
+
+    The mean rises with the shift, so Newton's method inside a shrinking bracket finds it.
+    """
+    shares = mixture.logits.softmax(1)
+    spread = (shares * mixture.stds.square()).sum(1).sqrt()
+    tilt = mixture.stds.square() / spread[:, None]
+    nodes, weights = normal_nodes(mixture.means, mixture.stds)
+
+    def newton_step(shift: Tensor) -> Tensor:
+        moved = nodes + (shift[:, None] * tilt)[..., None]
+        y = warp.invert(moved)
+        derivative = (shares * tilt * (warp.slope(moved) * (y > warp.floor) @ weights)).sum(1)
+        return (wanted - (shares * (y @ weights)).sum(1)) / (derivative.detach() + 1e-20)
+
+    tolerance = torch.finfo(wanted.dtype).eps ** 0.4
+    with torch.no_grad():
+        shift = torch.zeros_like(wanted)
+        low, high = shift - LARGEST_SHIFT, shift + LARGEST_SHIFT
+        for _ in range(MOST_STEPS):
+            step = newton_step(shift)
+            low, high = torch.where(step > 0, shift, low), torch.where(step > 0, high, shift)
+            settled = (step.abs() < tolerance) | (high - low < tolerance)
+            if settled.all():
+                break
+            inside = (low < shift + step) & (shift + step < high)
+            shift = torch.where(settled, shift, torch.where(inside, shift + step, (low + high) / 2))
+    # A last step carries the gradient.
+    shift = shift + newton_step(shift).clamp(-10 * tolerance, 10 * tolerance)
+    return NormalMixture(mixture.logits, mixture.means + shift[:, None] * tilt, mixture.stds)

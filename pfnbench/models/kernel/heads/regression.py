@@ -14,14 +14,13 @@ from pfnbench.models.kernel.features import stack, width_of
 from pfnbench.models.kernel.gram import Moments
 from pfnbench.models.kernel.heads.shared import Head, Neighbours, TrackRecord, relative_variance
 from pfnbench.models.kernel.targets import RegressionTargets
-from pfnbench.models.kernel.warp import Warp, normal_nodes
+from pfnbench.models.kernel.warp import with_mean
 from pfnbench.models.scaling import soft_clip
 
 # The mixture before any learning: a narrow, a usual and a rare wide component.
 STARTING_LOGITS, STARTING_LOG_STDS = (0.0, 0.5, -1.5), (-0.7, -0.1, 0.7)
 COMPONENTS = len(STARTING_LOGITS)
 STARTING_PLAIN_SHARE = 0.3
-NEWTON_STEPS = 3
 
 
 class RowFeatures(NamedTuple):
@@ -70,23 +69,6 @@ def _clear_bias(residual: Tensor, record: TrackRecord) -> Tensor:
     return bias**3 / (bias.square() + record.shares.square() @ residual.square() + 1e-20)
 
 
-def _with_mean(mixture: NormalMixture, warp: Warp, wanted: Tensor) -> NormalMixture:
-    """Shifts each component in proportion to its variance, as an exponential tilt does, until y has the wanted mean.
-
-    So a rare, wide component carries what outliers add to the mean, and the bulk stays where it is.
-    """
-    shares, means = mixture.logits.softmax(1), mixture.means
-    variance = (shares * mixture.stds.square()).sum(1, keepdim=True)
-    tilt = mixture.stds.square() / variance
-    for _ in range(NEWTON_STEPS):
-        nodes, weights = normal_nodes(means, mixture.stds)
-        mean = warp((shares * (warp.invert(nodes) @ weights)).sum(1))
-        derivative = (shares * tilt * (warp.slope(nodes) @ weights)).sum(1) / warp.slope(mean)
-        step = ((warp(wanted) - mean) / derivative.detach())[:, None]
-        means = means + tilt * step.clamp(-2 * variance.sqrt(), 2 * variance.sqrt())
-    return NormalMixture(mixture.logits, means, mixture.stds)
-
-
 class RegressionHead(Head):
     def __init__(self, width: int) -> None:
         query_inputs = width_of(Corrections, Neighbours, Neighbours, QueryFeatures)
@@ -122,11 +104,11 @@ class RegressionHead(Head):
         # farther from the context than its rows do from each other; there the likelihood's scale takes over.
         unit = record.mean((warped_y - known_fit).square() / held_out.variance) + 1e-8
         novelty = (1 - record.mean(held_out.variance) / query.variance).relu()
-        std = ((unit + novelty * (record.misfit - unit).relu()) * query.variance * record.optimism.exp()).sqrt() + 1e-5
+        std = ((unit + novelty * (record.misfit - unit).relu()) * query.variance).sqrt() + 1e-5
         known_std = (unit * held_out.variance).sqrt() + 1e-5
 
         centre, known = warp.expected(fit, std), warp.expected(known_fit, known_std)
-        slope = warp.slope(warp(centre))
+        slope, std = warp.slope(warp(centre)), std * (record.optimism / 2).exp()
         scale, known_scale = slope * std, warp.slope(warp(known)) * known_std
         bias = _clear_bias(y - known, record) / record.mean(known_scale)
         centre, known = centre + bias * scale, known + bias * known_scale
@@ -176,4 +158,4 @@ class RegressionHead(Head):
             means=(fit + warp(mean) - warp(centre))[:, None] + std[:, None] * offsets,
             stds=std[:, None] * (2 * log_stds + log_stds.new_tensor(STARTING_LOG_STDS)).clamp(-4, 5).exp(),
         )
-        return _with_mean(mixture, warp, mean)
+        return with_mean(mixture, warp, mean)

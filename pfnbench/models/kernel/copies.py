@@ -1,0 +1,98 @@
+"""Which rows are copies of each other, also where an id, a batch label or a slight jitter tells them apart.
+
+A copy makes a held-out row look far too easy, so the model must know them. Rows that are not exactly equal count as
+copies only if their targets agree far more often than chance explains.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pfnbench.models.kernel.ordering import Ranks, cell_hashes
+from pfnbench.models.scaling import Scaler, soft_clip
+
+# A column may be an id or a timestamp if at least this share of its cells occur only once.
+IDENTIFIER_SHARE = 0.9
+# Targets agree if they differ this rarely, relative to chance, and chance would have given so many differences.
+DISAGREEMENT, FEWEST_TESTS = 0.1, 5
+# A row has a near copy if its nearest row is this much closer than its tenth nearest. A table needs a share of such
+# rows, among so many that are probed.
+NEAR, NEIGHBOURS, NEAR_SHARE, PROBES = 0.1, 10, 0.3, 64
+SEARCH_ROWS = 1024
+
+
+def _equal_pairs(keys: Tensor) -> Tensor:
+    """How many pairs of rows are equal, in each column of `keys`."""
+    return (Ranks.of(keys).equal - 1).sum(0) / 2
+
+
+def targets_agree(key: Tensor, y: Tensor) -> bool:
+    """Whether rows of one key share their target far more often than chance explains."""
+    target = cell_hashes(y[:, None])[:, 0]
+    same_key, same_target, same_both = _equal_pairs(torch.stack([key, target, key + target], 1)).tolist()
+    by_chance = same_key * (1 - 2 * same_target / (len(y) * (len(y) - 1)))
+    return by_chance >= FEWEST_TESTS and same_key - same_both <= DISAGREEMENT * by_chance
+
+
+def identifiers(x: Tensor, ranks: Ranks, y: Tensor, categorical: Tensor) -> Tensor:
+    """[columns]: those in which copies of a row may differ."""
+    unique = ((ranks.equal == 1) & ~x.isnan()).sum(0) >= IDENTIFIER_SHARE * len(x)
+    hashes = cell_hashes(x)
+    if not (unique.any() and targets_agree(hashes[:, ~unique].sum(1), y)):
+        unique = unique & categorical & (x.shape[1] > 1)
+
+    # One more column may be a label such as the batch, if leaving it out makes many more copies of measured rows.
+    distinct = ranks.equal.double().reciprocal().sum(0) * ~unique
+    if x.shape[1] < 2 or not len(x) / NEIGHBOURS <= distinct.max() < IDENTIFIER_SHARE * len(x):
+        return unique
+    key = hashes[:, ~unique].sum(1, keepdim=True)
+    without_each = key - hashes * ~unique
+    pairs = _equal_pairs(without_each)
+    label = pairs.argmax()
+    measured = distinct.index_fill(0, label, 0).max() >= 0.8 * len(without_each[:, label].unique())
+    if measured and pairs[label] > 1.5 * _equal_pairs(key) + len(x) / 10 and targets_agree(without_each[:, label], y):
+        return unique.index_fill(0, label, True)
+    return unique
+
+
+@dataclass(frozen=True)
+class NearCopies:
+    """A row within `radius` of a context row takes that row's key."""
+
+    scaler: Scaler
+    places: Tensor  # [rows, columns]
+    leader: Tensor  # [rows]: the first of each row's copies
+    keys: Tensor  # [rows]
+    radius: Tensor
+
+    @classmethod
+    def find(cls, x: Tensor, y: Tensor, exact_keys: Tensor) -> "NearCopies | None":
+        """The leading rows of `x` must be a fair sample."""
+        if x.shape[1] < 2 or len(x) < 4 * NEIGHBOURS:
+            return None
+        scaler = Scaler.robust(x)
+        places, probes = _places(scaler, x), slice(PROBES)
+        distance = torch.cdist(places[probes], places).masked_fill(exact_keys[probes, None] == exact_keys, torch.inf)
+        nearest = distance.topk(NEIGHBOURS, largest=False).values
+        close = (nearest[:, 0] < NEAR * nearest[:, -1]) & nearest[:, -1].isfinite()
+        if close.sum() < NEAR_SHARE * len(close):
+            return None
+        radius = 3 * nearest[close, 0].median()
+        # Each row follows the first row within the radius, and then that row's own leader.
+        leader = torch.cat(
+            [(torch.cdist(some, places) <= radius).byte().argmax(1) for some in places.split(SEARCH_ROWS)]
+        )
+        leader = leader[leader]
+        keys = exact_keys[leader]
+        return cls(scaler, places, leader, keys, radius) if targets_agree(keys, y) else None
+
+    def __call__(self, x: Tensor, exact_keys: Tensor) -> Tensor:
+        found = [torch.cdist(some, self.places).min(1) for some in _places(self.scaler, x).split(SEARCH_ROWS)]
+        distance, row = (torch.cat(parts) for parts in zip(*found, strict=True))
+        return torch.where(distance <= self.radius, self.keys[row], exact_keys)
+
+
+def _places(scaler: Scaler, x: Tensor) -> Tensor:
+    """A gap lies apart from every value."""
+    return soft_clip(scaler(x), 5.0).nan_to_num(6.0)
