@@ -47,6 +47,39 @@ def test_intervals_cover(setting):
     assert 0.83 < np.mean([coverage(regressor, x, y) for regressor, _, x, y in fits(setting)]) < 0.97
 
 
+@pytest.mark.parametrize("disguise", ["id", "batch", "jitter"])
+def test_disguised_copies_do_as_plain_ones(disguise):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(380, 4))
+    y, order = x[:, 0] + rng.normal(size=380) > 0, np.r_[np.arange(80).repeat(4), 80:380]
+    x, y = x[order], y[order]
+    disguised = {
+        "id": np.c_[x, rng.random(620)],
+        "batch": np.c_[x, rng.integers(3, size=620)],
+        "jitter": x + 0.01 * rng.normal(size=x.shape),
+    }[disguise]
+    plain, found = (
+        log_loss(y[320:], PFNClassifier().fit(t[:320], y[:320]).predict_proba(t[320:])) for t in (x, disguised)
+    )
+    assert found < plain + 0.04
+
+
+def test_a_stray_target_does_not_move_the_others_and_a_sentinel_counts_in_the_mean():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 2))
+    y = x[:, 0] + 0.1 * rng.normal(size=400)
+    assert PFNRegressor().fit(x[:300], np.r_[1e6, y[1:300]]).score(x[300:], y[300:]) > 0.98
+    regressor = PFNRegressor().fit(x[:300], np.r_[[999_999] * 9, y[9:300]])
+    assert regressor.predict(x[300:]).mean() == pytest.approx(0.03 * 999_999, rel=0.4)
+    assert np.abs(regressor.predict_quantiles(x[300:], [0.5])[:, 0] - y[300:]).mean() < 0.12
+
+
+@pytest.mark.parametrize("target", ["heavy tail", "25% zeros", "70% zeros"])
+def test_an_amount_is_never_predicted_below_zero(target):
+    ((regressor, _, x, _),) = fits(Setting(target=target, noise="heavy"), draws=1)
+    assert regressor.predict_quantiles(x, [0.001]).min() >= 0
+
+
 def test_a_wide_table_of_noise_is_no_worse_than_a_coin():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(260, 400)), rng.integers(2, size=260)

@@ -13,7 +13,7 @@ from pfnbench.models.distributions import (
     kl_from_normal,
     normal_log_density,
 )
-from pfnbench.models.kernel.warp import Warp, Warped
+from pfnbench.models.kernel.warp import Warp, Warped, with_mean
 
 LOGITS = torch.randn(1, 12, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 
@@ -41,6 +41,22 @@ def test_moments_and_quantiles_agree_with_the_integrated_density(density):
         assert mass[y <= density.quantile(level)].sum() == pytest.approx(level, abs=1e-3)
     together = density.quantile(torch.tensor([[0.05], [0.9]], dtype=torch.float64))
     torch.testing.assert_close(together, torch.stack([density.quantile(0.05), density.quantile(0.9)]))
+
+
+def test_a_floor_gives_the_censored_normal():
+    zero, one = torch.zeros(1, 1).double(), torch.ones(1, 1).double()
+    identity = Warp(*torch.tensor([0, 1e4, 0, 1e-4, -9, 9], dtype=torch.float64), floor=0.0)
+    density = Warped(NormalMixture(zero, one / 2, one), identity)
+    assert density.log_prob(zero[0]).exp().item() == pytest.approx(norm.cdf(-0.5))
+    assert density.mean.item() == pytest.approx(0.5 * norm.cdf(0.5) + norm.pdf(0.5), abs=0.01)
+    assert [density.quantile(level).item() for level in (0.3, 0.5)] == [0, pytest.approx(0.5)]
+
+
+@pytest.mark.parametrize("widest", [0.5, 3, 30])
+def test_a_warped_mixture_can_be_given_a_mean(widest):
+    logarithm, wanted = Warp(*torch.tensor([0, 1e-3, 7, 1, -3, 3]).double()), torch.tensor([2.5]).double()
+    mixture = NormalMixture(LOGITS[:, :3], LOGITS[:, 3:6] / 4, torch.tensor([[0.2, 0.4, widest]]).double())
+    assert Warped(with_mean(mixture, logarithm, wanted), logarithm).mean.item() == pytest.approx(2.5, rel=1e-6)
 
 
 def test_a_point_mass_takes_its_share_of_the_quantiles_and_moments():

@@ -27,7 +27,7 @@ def join(draws: Draws, parents: list[Tensor], width: int) -> Tensor:
 def deep_graph(
     draws: Draws, group: Tensor, features: int, score_width: int, label: Callable[[Tensor], Tensor]
 ) -> tuple[Node, Tensor, Tensor]:
-    """The recorded variables, a score [rows, score_width] among the others, and the target that `label` reads from it."""
+    """The recorded variables, a hidden score [rows, score_width], and the target that `label` reads from it."""
     rows, nodes = len(group), draws.log_int(2, 9)
     label_node = nodes - 1 if draws.chance(0.5) else draws.randrange(nodes)
     popularity = (draws.normal(nodes) * draws.uniform(0, 2)).exp()
