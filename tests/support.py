@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import struct
@@ -30,6 +31,11 @@ TINY_RUN = "logger=csv prior.rows=12 prior.queries=6 prior.tables=2 model.width=
 
 def run(command):
     main(shlex.split(command))
+
+
+def blocks_of(page, languages="python|bash"):
+    """The language and the text of each block of code."""
+    return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def settings_of(command):

@@ -5,17 +5,18 @@ import shutil
 import sys
 
 import pytest
-from support import ROOT, run
+from support import ROOT, blocks_of, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# The page of studies has a test of its own.
+WITH_EXAMPLES = [page for page in PAGES if blocks_of(page) and page.name != "studies.md"]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples_run(page, here, monkeypatch):
     shutil.copytree(ROOT / "examples" / "extension", here, dirs_exist_ok=True)
     monkeypatch.setattr(sys, "path", [*sys.path, str(here)])
-    for language, code in BLOCK.findall(page.read_text()):
+    for language, code in blocks_of(page):
         if language == "python":
             exec(code, {})
             continue

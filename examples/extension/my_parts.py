@@ -1,15 +1,15 @@
-"""A prior, a backbone, an attention rule and a baseline, all outside pfnbench. See docs/extending.md."""
+"""A prior, a backbone, a rule, a baseline and a perturbation, all outside pfnbench. See docs/extending.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from sklearn.neighbors import KNeighborsRegressor
 from torch import nn
 
-from pfnbench.baselines import Method
-from pfnbench.baselines.classical import in_pipeline, on_dense_numbers
+from pfnbench.baselines import Method, in_pipeline, on_dense_numbers
 from pfnbench.models import ATTENTION_RULES, BACKBONES, AttentionRule, Backbone, Readout
 from pfnbench.priors import Draws, FunctionPrior
+from pfnbench.tasks.perturbations import PERTURBATIONS
 
 
 @dataclass(frozen=True)
@@ -26,18 +26,23 @@ class WavePrior(FunctionPrior):
 
 @BACKBONES.register("gated")
 class Gated(Backbone):
-    def __init__(self, width, layers):
+    def __init__(self, width, layers, gain: float = 1.0):
         super().__init__()
+        self.gain = gain
         self.gates = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(layers))
 
     def forward(self, layer, stream, read, memory):
         stream = stream + read
-        return stream + nn.functional.glu(self.gates[layer](stream)), None
+        return stream + self.gain * nn.functional.glu(self.gates[layer](stream)), None
 
 
 @ATTENTION_RULES.register("smoother")
 class Smoother(AttentionRule):
     """A single read: the mean of y, weighted by the similarity of the x embeddings."""
+
+    def __init__(self, network, sharpness: float = 1.0):
+        super().__init__(network)
+        self.sharpness = sharpness
 
     def _embed(self, x):
         embedding = self.embed_x(x)
@@ -48,7 +53,7 @@ class Smoother(AttentionRule):
 
     def read(self, state, x):
         stream = self._embed(x)
-        estimate = self.similarity.attend(stream[:, None], *state)[:, 0]
+        estimate = self.similarity.attend(self.sharpness * stream[:, None], *state)[:, 0]
         return Readout(stream[:, :, None].expand(-1, -1, estimate.shape[-1], -1), location=estimate)
 
 
@@ -61,3 +66,11 @@ class Neighbours(Method):
 
     def unsupported(self, task):
         return "regression only" if task.classes else None
+
+
+@PERTURBATIONS.register("drift", level_name="shift in standard deviations", where=["test", "train"])
+def drift(task, shift, rng, columns: int = 1):
+    """A few numeric columns move, by default in the test rows alone."""
+    numbers = task.x.select_dtypes("number")
+    moved = numbers.sample(min(columns, numbers.shape[1]), axis=1, random_state=rng)
+    return replace(task, x=task.x.assign(**(moved + shift * moved.std())))

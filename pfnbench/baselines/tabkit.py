@@ -1,6 +1,7 @@
 """RealMLP, TabM and xRFM, through pytabkit. Each holds out a fifth of its training rows, to stop early."""
 
 import io
+import threading
 from abc import abstractmethod
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
@@ -95,7 +96,9 @@ class XRFM(TabKit):
     def model(self, classify: bool) -> Any:
         import xrfm  # noqa: F401  (pytabkit would import it only in the middle of a timed fit)
         from pytabkit import XRFM_D_Classifier, XRFM_D_Regressor
+        from tqdm import tqdm
 
+        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a worker that is killed would leak
         return XRFM_D_Classifier(val_metric_name="cross_entropy") if classify else XRFM_D_Regressor()
 
     def space(self, kind: str) -> Space:

@@ -1,7 +1,6 @@
 """Scores that other weights or code made: refused, deleted or shown as archived, but never taken for today's."""
 
 from pathlib import Path
-from typing import Any
 
 from pfnbench.harness.plan import Entry
 from pfnbench.harness.store import Cell, Store, cell_id, read_history
@@ -40,9 +39,15 @@ def check_perturbations(store: Store, planned: list[Cell]) -> None:
             )
 
 
-def _release(launch: dict[str, Any]) -> str:
-    commit = f" at commit {launch['commit']}" if launch.get("commit") else ""
-    return f"pfnbench {launch['versions'].get('pfnbench', '')}{commit} on {launch['hardware']['processor']}"
+def _origin(out: Path) -> str:
+    """The release and the hardware that made a folder's scores."""
+    history = read_history(out)
+    if not history:
+        return "an earlier release"
+    versions = dict.fromkeys(launch["versions"].get("pfnbench", "") for launch in history)
+    processors = dict.fromkeys(launch["hardware"]["processor"] for launch in history)
+    commit = f" (last at commit {history[-1]['commit']})" if history[-1].get("commit") else ""
+    return f"pfnbench {' and '.join(versions)}{commit} on {' and '.join(processors)}"
 
 
 def archived_cells(planned: list[Cell], source: Store) -> tuple[dict[str, Cell], list[str]]:
@@ -50,12 +55,12 @@ def archived_cells(planned: list[Cell], source: Store) -> tuple[dict[str, Cell],
 
     They keep their own `method_id`, and their failures.
     """
-    releases = "; ".join(dict.fromkeys(map(_release, read_history(source.out)))) or "an earlier release"
+    origin = _origin(source.out)
     taken, absent = {}, []
     for cell in planned:
         theirs = source.cells.get(cell_id(cell), {})
         if theirs.get("setup_id") == cell["setup_id"]:
-            mark = {"archived": releases} if theirs["method_id"] != cell["method_id"] else {}
+            mark = {"archived": origin} if theirs["method_id"] != cell["method_id"] else {}
             taken[cell_id(cell)] = cell | mark | theirs | {"suite": cell["suite"]}
         else:
             absent.append(cell)
@@ -65,10 +70,10 @@ def archived_cells(planned: list[Cell], source: Store) -> tuple[dict[str, Cell],
             f"{source.out} has no scores of {without[0]} for these data, folds, seed, threads and budgets."
         )
     notes = []
-    if marked := dict.fromkeys(cell["method"] for cell in taken.values() if "archived" in cell):
+    if marked := {cell["method"]: cell["archived"] for cell in taken.values() if "archived" in cell}:
         notes.append(
             f"The scores of {', '.join(marked)} are archived: they are on the same data and folds, but come from "
-            f"{releases}. Today's code and libraries may give others."
+            f"{'; '.join(dict.fromkeys(marked.values()))}. Today's code and libraries may give others."
         )
     if absent:
         tables = ", ".join(dict.fromkeys(cell["dataset"] for cell in absent))

@@ -69,4 +69,6 @@ def fit_and_predict(request: Request, params: dict[str, Any]) -> Iterator[dict[s
     estimator.fit(task.x.iloc[train], task.y[train])
     fit_s = time.perf_counter() - started
     predictions, predict_s = predict(estimator, task, test)
-    yield {"fit_s": fit_s, "predict_s": predict_s, "predictions": predictions}
+    # Quantiles and densities, which not every method has, stay out of the times that reports compare.
+    distribution_s = time.perf_counter() - started - fit_s - predict_s
+    yield {"fit_s": fit_s, "predict_s": predict_s, "distribution_s": distribution_s, "predictions": predictions}

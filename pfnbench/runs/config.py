@@ -19,7 +19,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
-from pfnbench.runs.settings import CommandSettings, OpenSettings
+from pfnbench.runs.settings import CommandSettings, OpenSettings, with_paths_as_text
 
 CONF = Path(str(files("pfnbench.conf")))
 Command = TypeVar("Command", bound=CommandSettings)
@@ -111,7 +111,7 @@ def merged_values(
         if is_group and not isinstance(value, Mapping):
             choices.append(name if value is None else f"{name}={value}")
         else:
-            single[name.lstrip("+")] = _text_for_paths(value)
+            single[name.lstrip("+")] = with_paths_as_text(value, literal)
     chosen = (
         compose_groups(kind.command, choices, folders) if folders else _packaged_groups(kind.command, tuple(choices))
     )
@@ -127,14 +127,6 @@ def merged_values(
         raise MissingSetting(f"Give a value for {error.full_key}, as in {error.full_key}=...") from None
     except OmegaConfBaseException as error:
         raise _first_line(error) from None
-
-
-def _text_for_paths(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _text_for_paths(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_text_for_paths(item) for item in value]
-    return literal(value) if isinstance(value, os.PathLike) else value
 
 
 def fill(kind: type[Filled], values: Mapping[str, Any]) -> Filled:

@@ -1,11 +1,20 @@
 """What the settings of every command are made of. Nothing heavy is imported here, so that help is instant."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self, TypeVar
 
 Value = TypeVar("Value")
+
+
+def with_paths_as_text(value: Any, convert: Callable[[Any], str] = os.fspath) -> Any:
+    if isinstance(value, Mapping):
+        return {name: with_paths_as_text(item, convert) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_paths_as_text(item, convert) for item in value]
+    return convert(value) if isinstance(value, os.PathLike) else value
 
 
 def setting(default: Value, meaning: str, *, least: float | None = None, choices: Sequence[str] = ()) -> Value:
@@ -22,8 +31,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         for item in fields(self):
-            value, least, choices = getattr(self, item.name), item.metadata.get("least"), item.metadata.get("choices")
-            name = self.prefix + item.name
+            name, value = self.prefix + item.name, with_paths_as_text(getattr(self, item.name))
+            object.__setattr__(self, item.name, value)  # settings are stored as JSON
+            least, choices = item.metadata.get("least"), item.metadata.get("choices")
             if value is None:
                 continue
             if choices and value not in choices:

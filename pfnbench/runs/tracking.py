@@ -87,7 +87,7 @@ def wandb_run(
             shutil.rmtree(earlier)
         run = wandb.init(
             id=identifier,
-            resume="allow" if mode == "online" else None,
+            resume="allow" if mode == "online" or not replace else None,
             project=logger.project or os.environ.get("WANDB_PROJECT") or "pfnbench",
             entity=logger.entity,
             group=logger.group or os.environ.get("WANDB_RUN_GROUP") or group,

@@ -15,6 +15,7 @@ import torch
 from sklearn.datasets import make_classification, make_friedman1
 from threadpoolctl import threadpool_limits
 
+from pfnbench.harness.cells import Workers
 from pfnbench.harness.evaluate import Evaluation, score
 from pfnbench.harness.methods import TrainedModel, resolve_methods
 from pfnbench.harness.settings import EvaluateSettings
@@ -120,18 +121,20 @@ def overhead_table(evaluations: list[EvaluateSettings]) -> pd.DataFrame:
     """All the time that an evaluation takes in a fresh folder, less that of its fits and their predictions."""
     rows = {}
     for settings in evaluations:
-        with tempfile.TemporaryDirectory(dir=settings.out) as folder:
-            evaluation = Evaluation.plan(replace(settings, out=folder))
+        with tempfile.TemporaryDirectory(dir=settings.out) as folder, Workers() as workers:
+            first = timed(score, Evaluation.plan(replace(settings, out=f"{folder}/first", folds=1)), workers)
             started = time.perf_counter()
-            cells = score(evaluation)
+            cells = score(Evaluation.plan(replace(settings, out=f"{folder}/all")), workers)
             seconds = time.perf_counter() - started
         if (cells["status"] != "ok").any():
             raise ValueError(f"Cells of {settings.methods[0]} failed, so their time means nothing.")
-        fitting = (cells["fit_s"] + cells["predict_s"]).sum()
+        mean_ms = 1000 * cells[["fit_s", "predict_s", "distribution_s"]].mean()
         rows[settings.methods[0], cells["dataset"].iloc[0]] = {
             "cells": len(cells),
-            "fit and predict, ms": 1000 * fitting / len(cells),
-            "overhead, ms": 1000 * (seconds - fitting) / len(cells),
+            "overhead, ms": 1000 * seconds / len(cells) - mean_ms.sum(),
+            "fit and predict, ms": mean_ms["fit_s"] + mean_ms["predict_s"],
+            "quantiles and densities, ms": mean_ms["distribution_s"],
+            "first cell, s": first,
         }
     return pd.DataFrame.from_dict(rows, "index").rename_axis(["method", "table"])
 
@@ -204,8 +207,8 @@ def overhead(study: Study) -> Measure:
         for table in own.tables
     ]
     caption = (
-        "Milliseconds a cell, with one worker. The overhead is all the rest of an evaluation: starting the worker, "
-        "sending it the table, densities and quantiles, every metric, and writing to disk."
+        "Means over the cells of an evaluation with one worker. The overhead is all that is not the method's own work: "
+        "planning, sending the table, every metric, and writing to disk. A first cell also starts the worker."
     )
     return lambda: Section("A cell's overhead", [Table("overhead", caption, overhead_table(evaluations), True)])
 

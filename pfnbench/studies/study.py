@@ -16,10 +16,13 @@ from pfnbench.harness.cells import Workers, request_for
 from pfnbench.harness.evaluate import Evaluation, Work, check_starts, describe, score
 from pfnbench.harness.methods import TrainedModel
 from pfnbench.harness.settings import EvaluateSettings
+from pfnbench.harness.store import CELL_KEY, predictions_path
 from pfnbench.harness.suites import load_suite
 from pfnbench.models.storage import FILE_NAME
 from pfnbench.report.entries import with_entries
 from pfnbench.runs.config import configure, literal
+from pfnbench.scoring import Predictions
+from pfnbench.scoring.parquet import read_predictions
 from pfnbench.studies.files import StudyFile
 from pfnbench.studies.settings import StudySettings
 from pfnbench.tasks import Suite
@@ -63,6 +66,10 @@ class Scores:
         """The cells asked for, one a row, with `entry`, `failed` and `seconds`. Runs whatever is still to run."""
         self.study.run()
         return with_entries(self.result)
+
+    def predictions(self, cell: pd.Series) -> Predictions:
+        """Those of one row of `cells`."""
+        return read_predictions(predictions_path(Path(self.settings.out), cell[[*CELL_KEY, "status"]].to_dict()))
 
 
 def labelled(runs: Mapping[str, Path]) -> list[Mapping[str, Any]]:
