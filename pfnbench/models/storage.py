@@ -1,5 +1,6 @@
 """model.safetensors: the weights, and a JSON record of plain values that says how to rebuild and use them."""
 
+import inspect
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 
 from pfnbench.models.base import PFN
 from pfnbench.models.kernel.migration import FORMAT_1_SETTINGS, migrate_weights
-from pfnbench.models.registry import ARCHITECTURES
+from pfnbench.models.registry import ARCHITECTURES, ATTENTION_RULES
 from pfnbench.priors.base import Domain
 
 FORMAT_VERSION = 2
@@ -30,8 +31,10 @@ def migrate_model_settings(settings: dict[str, Any], format_version: int) -> dic
     """A stored model's settings, as today's constructors take them."""
     if format_version == 1 and settings["architecture"] == "kernel":
         return FORMAT_1_SETTINGS | settings
-    if format_version == 1 and settings["architecture"] == "row" and settings.get("attention") != "residual_dva":
-        return {name: value for name, value in settings.items() if name not in RESIDUAL_SETTINGS}
+    if format_version == 1 and settings["architecture"] == "row":
+        unused = set(RESIDUAL_SETTINGS) - set(inspect.signature(ATTENTION_RULES[settings["attention"]]).parameters)
+        whole = {"head_width": None, "low_rank": False} | settings
+        return {name: value for name, value in whole.items() if name not in unused}
     return settings
 
 

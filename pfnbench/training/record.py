@@ -4,9 +4,8 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from pfnbench.models import storage
 from pfnbench.models.registry import classes_in
-from pfnbench.models.storage import FILE_NAME, read_record
+from pfnbench.models.storage import FILE_NAME, migrate_model_settings, read_record
 from pfnbench.priors import scm
 from pfnbench.runs.fingerprint import fingerprint
 from pfnbench.runs.folder import differences, flatten, read_json, write_json
@@ -33,8 +32,7 @@ def decisive(config: dict[str, Any]) -> dict[str, Any]:
 def _migrate_prior(prior: Any) -> Any:
     if not isinstance(prior, dict):
         return prior
-    earlier = getattr(scm, "FORMAT_1_SETTINGS", {"mixtures": 0.0})
-    added = earlier if prior.get("_target_") == "pfnbench.priors.scm.SCMPrior" else {}
+    added = scm.FORMAT_1_SETTINGS if prior.get("_target_") == "pfnbench.priors.scm.SCMPrior" else {}
     return added | {name: _migrate_prior(value) for name, value in prior.items()}
 
 
@@ -45,12 +43,7 @@ def migrate(record: dict[str, Any]) -> dict[str, Any]:
         config["init"] = config.get("init") and str(config["init"])
         config["trainer"] = {"clock": "wall"} | config["trainer"]
         config["prior"] = _migrate_prior(config["prior"])
-        model = getattr(storage, "migrate_model_settings", lambda settings, _: settings)(config["model"], 1)
-        if model["architecture"] == "row":
-            solver = ("solver_steps", "solver_heads", "low_rank")
-            model = {"head_width": None, "low_rank": False} | model
-            model = {k: v for k, v in model.items() if model["attention"] == "residual_dva" or k not in solver}
-        config["model"] = model
+        config["model"] = migrate_model_settings(config["model"], 1)
     return config
 
 

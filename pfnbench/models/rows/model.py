@@ -58,9 +58,7 @@ class RowPFN(PFN):
             {name: value for name, value in part_settings.items() if name in inspect.signature(part).parameters}
             for part in parts
         )
-        if unknown := set(part_settings).difference(
-            for_rule, *for_others, ("solver_steps", "solver_heads", "low_rank")
-        ):
+        if unknown := set(part_settings).difference(for_rule, *for_others):
             raise TypeError(f"Neither {attention}, {backbone} nor {similarity} has a setting {unknown.pop()!r}.")
         inputs = domain.features * (2 if domain.missing else 1)
         network = NetworkSettings(inputs, domain.max_classes, backbone, similarity, width, layers, heads, *for_others)
