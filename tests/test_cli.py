@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from support import TINY_RUN, houses, refusal, run
+from support import TINY_RUN, houses, refusal, run, settings_of
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -97,3 +97,12 @@ def test_help_imports_nothing_heavy(command):
     )
     assert f"pfnbench {command}" in done.stdout
     assert not any(library in done.stderr for library in ("torch", "hydra", "pandas"))
+
+
+def test_settings_compose_inside_a_callers_own_hydra_application(here):
+    from hydra import compose, initialize_config_dir
+
+    (here / "own.yaml").write_text("answer: 42")
+    with initialize_config_dir(str(here), version_base="1.3"):
+        assert settings_of("train prior=jumps model=lstm").model.settings["backbone"] == "lstm"
+        assert compose("own").answer == 42

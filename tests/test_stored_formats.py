@@ -1,6 +1,7 @@
 """Files that a release wrote must open in every later one. Never edit a fixture: add one for each new version."""
 
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -54,3 +55,10 @@ def test_scores_open_whole(stored):
     assert sorted(cell["rmse"] for cell in Store(stored / "scores").cells.values()) == pytest.approx(
         sorted(written["rmse"])
     )
+
+
+def test_pickled_row_pfns_predict_as_they_did():
+    folder, (x, _) = ROOT / "tests" / "fixtures" / "format_1", houses(30)
+    expected = json.loads((folder / "predictions.json").read_text())
+    for name, estimator in pickle.loads((folder / "row_estimators.pickle").read_bytes()).items():
+        np.testing.assert_allclose(estimator.predict(x[:3], return_std=True), expected[name]["regression"], rtol=1e-3)

@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from importlib.metadata import entry_points
@@ -14,6 +15,7 @@ from typing import Any, TypeVar, get_origin
 
 import yaml
 from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
@@ -58,11 +60,16 @@ def load_yaml(path: Path) -> dict[str, Any]:
 def compose_groups(command: str | None, choices: Sequence[str], folders: Sequence[Path] = ()) -> DictConfig:
     """The YAML files that conf/COMMAND.yaml and choices such as `model=kernel` name, merged by Hydra."""
     search = [f"hydra.searchpath=[{','.join(quoted(f'file://{folder}') for folder in folders)}]"] if folders else []
+    # A caller that is itself a Hydra application gets its own instance back.
+    callers = copy(GlobalHydra.instance())
+    GlobalHydra.instance().clear()
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
             return compose(command, [*choices, *search], return_hydra_config=command is None)
     except (HydraException, yaml.YAMLError) as error:
         raise ValueError(" ".join(str(error).partition("Config search path")[0].split())) from None
+    finally:
+        GlobalHydra.set_instance(callers)
 
 
 # A study composes the same few files hundreds of times. Users' files may change between calls, so they are not kept.

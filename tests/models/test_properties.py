@@ -100,7 +100,8 @@ def test_each_check_catches_a_broken_model(check, mean):
 def test_linear_attention_is_linear_in_rows(attention):
     def operations(rows):
         batch = GPPrior(rows=rows, queries=rows, tables=1).sample(generator_for(0))
-        model = RowPFN(GPPrior().domain, attention=attention, similarity="linear", width=8, solver_steps=1)
+        own = {"solver_steps": 1} if attention == "residual_dva" else {}
+        model = RowPFN(GPPrior().domain, attention=attention, similarity="linear", width=8, **own)
         with FlopCounterMode(display=False) as counter, torch.no_grad():
             model(batch.context, batch.x_query)
         return counter.get_total_flops()

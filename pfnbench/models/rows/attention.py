@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import torch
@@ -32,6 +32,10 @@ class NetworkSettings:
     similarity_settings: Mapping[str, Any] = field(default_factory=dict)
 
 
+class Wiring:
+    """The name under which a pickle of format 1 holds the network's settings, with those of residual DVA."""
+
+
 class AttentionRule(nn.Module, ABC):
     """How queries read the context. Further arguments of a subclass's `__init__` become settings of `model`.
 
@@ -50,6 +54,15 @@ class AttentionRule(nn.Module, ABC):
         self.embed_x = mlp(network.inputs, 2 * network.width, network.width)
         self.backbone = BACKBONES[network.backbone](network.width, network.layers, **network.backbone_settings)
         self.similarity = SIMILARITIES[network.similarity](**network.similarity_settings)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "wiring" in state:
+            stored = {"low_rank": False} | vars(state.pop("wiring"))
+            state["network"] = NetworkSettings(
+                **{item.name: stored[item.name] for item in fields(NetworkSettings) if item.name in stored}
+            )
+            state |= {name: stored[name] for name in ("solver_steps", "low_rank")}
+        super().__setstate__(state)
 
     @abstractmethod
     def encode(self, x: Tensor, y: Tensor, classes: int) -> Any: ...
