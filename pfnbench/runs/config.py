@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from importlib.metadata import entry_points
@@ -14,12 +15,13 @@ from typing import Any, TypeVar, get_origin
 
 import yaml
 from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
-from pfnbench.runs.settings import CommandSettings, OpenSettings
+from pfnbench.runs.settings import CommandSettings, OpenSettings, with_paths_as_text
 
 CONF = Path(str(files("pfnbench.conf")))
 Command = TypeVar("Command", bound=CommandSettings)
@@ -58,11 +60,16 @@ def load_yaml(path: Path) -> dict[str, Any]:
 def compose_groups(command: str | None, choices: Sequence[str], folders: Sequence[Path] = ()) -> DictConfig:
     """The YAML files that conf/COMMAND.yaml and choices such as `model=kernel` name, merged by Hydra."""
     search = [f"hydra.searchpath=[{','.join(quoted(f'file://{folder}') for folder in folders)}]"] if folders else []
+    # A caller that is itself a Hydra application gets its own instance back.
+    callers = copy(GlobalHydra.instance())
+    GlobalHydra.instance().clear()
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
             return compose(command, [*choices, *search], return_hydra_config=command is None)
     except (HydraException, yaml.YAMLError) as error:
         raise ValueError(" ".join(str(error).partition("Config search path")[0].split())) from None
+    finally:
+        GlobalHydra.set_instance(callers)
 
 
 # A study composes the same few files hundreds of times. Users' files may change between calls, so they are not kept.
@@ -111,7 +118,7 @@ def merged_values(
         if is_group and not isinstance(value, Mapping):
             choices.append(name if value is None else f"{name}={value}")
         else:
-            single[name.lstrip("+")] = _text_for_paths(value)
+            single[name.lstrip("+")] = with_paths_as_text(value, literal)
     chosen = (
         compose_groups(kind.command, choices, folders) if folders else _packaged_groups(kind.command, tuple(choices))
     )
@@ -127,14 +134,6 @@ def merged_values(
         raise MissingSetting(f"Give a value for {error.full_key}, as in {error.full_key}=...") from None
     except OmegaConfBaseException as error:
         raise _first_line(error) from None
-
-
-def _text_for_paths(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _text_for_paths(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_text_for_paths(item) for item in value]
-    return literal(value) if isinstance(value, os.PathLike) else value
 
 
 def fill(kind: type[Filled], values: Mapping[str, Any]) -> Filled:
