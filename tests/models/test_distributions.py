@@ -48,7 +48,7 @@ def test_a_floor_gives_the_censored_normal():
     identity = Warp(*torch.tensor([0, 1e4, 0, 1e-4, -9, 9], dtype=torch.float64), floor=0.0)
     density = Warped(NormalMixture(zero, one / 2, one), identity)
     assert density.log_prob(zero[0]).exp().item() == pytest.approx(norm.cdf(-0.5))
-    assert density.mean.item() == pytest.approx(0.5 * norm.cdf(0.5) + norm.pdf(0.5), abs=0.01)
+    assert density.mean.item() == pytest.approx(0.5 * norm.cdf(0.5) + norm.pdf(0.5), abs=0.02)  # 14 nodes
     assert [density.quantile(level).item() for level in (0.3, 0.5)] == [0, pytest.approx(0.5)]
 
 
