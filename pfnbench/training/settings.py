@@ -19,7 +19,7 @@ class OptimizerSettings(Settings):
     warmup: float = setting(0.03, "a share of the budget", least=0)
     decay: str = setting("cosine", "linear is flat for 30% of the budget", choices=("cosine", "linear"))
     clip: float = setting(1.0, "the largest norm of the gradient")
-    point_weight: float = setting(0.0, "the share of the regression loss that scores the mean alone", least=0)
+    point_weight: float = setting(0.0, "the share of the loss that is the log of each table's error", least=0)
     regression_weight: float = setting(1.0, "against classification", least=0)
 
     def __post_init__(self) -> None:

@@ -29,6 +29,8 @@ from pfnbench.priors.base import Context, Domain
 REMOVABLE = (*CHANNEL_PARTS, "warp", "propagation", "reweighting")
 # Rows that lend values to a query's gap. With 38, the 5% and 95% quantiles of their answers cover 90%.
 DONORS, TRAINING_DONORS = 38, 4
+# A table of several blocks has evidence for a sharper kernel than the usual rounds reach, so it gets so many more.
+LONG_TABLE_ROUNDS = 2
 # Rows whose held-out errors calibrate the head.
 RECORD_ROWS, TRAINING_RECORD_ROWS = 3200, 700
 
@@ -137,7 +139,8 @@ class KernelPFN(PFN):
         """Training varies the rounds, so that the network learns to converge. Its tables are short, so it also uses
         smaller blocks, to meet the evidence of several."""
         if not self.training:
-            return Schedule.growing(rows, self.rounds, self.round_ratio, self.refine_rows)
+            schedule = Schedule.growing(rows, self.rounds, self.round_ratio, self.refine_rows)
+            return schedule.extended(LONG_TABLE_ROUNDS if rows > self.refine_rows else 0)
         rounds = int(torch.randint(max(1, self.rounds // 2), self.rounds + 1, ()))
         block_rows = max(2, round(self.refine_rows * (0.25 + 0.5 * float(torch.rand(())))))
         return Schedule.growing(rows, rounds, self.round_ratio, block_rows)

@@ -36,6 +36,10 @@ class Schedule:
         fewest = min(rows, USUAL_ROWS, max(FEWEST_ROWS, round(rows * ratio)))
         return cls([max(fewest, round(rows * ratio**left)) for left in reversed(range(rounds))], block_rows)
 
+    def extended(self, rounds: int) -> "Schedule":
+        """With further rounds on every row."""
+        return replace(self, counts=self.counts + self.counts[-1:] * rounds)
+
 
 @dataclass(frozen=True)
 class Refined:
