@@ -6,9 +6,10 @@ import pytest
 import torch
 from sklearn.datasets import load_diabetes
 from sklearn.metrics import log_loss
-from support import run
+from support import houses, run
 
 from pfnbench import PFNClassifier, PFNRegressor
+from pfnbench.models import load_model
 from pfnbench.tasks.calibration import Setting
 
 
@@ -128,6 +129,23 @@ def test_units_column_order_constants_and_class_names_move_nothing():
     plain = PFNClassifier().fit(x[:300], y[:300] > 140).predict_proba(x[300:])
     other = PFNClassifier().fit(rewritten[:300], y[:300] <= 140).predict_proba(rewritten[300:])
     np.testing.assert_allclose(plain, other[:, ::-1], atol=0.002)
+
+
+def test_nor_do_they_on_a_table_that_is_read_in_blocks():
+    (x, y), model = houses(700), load_model("kernel")
+    x["new"], model.refine_rows = pd.Categorical(y.index % 3 == 0).rename_categories(["no", "yes"]), 150
+    rewritten = x.assign(
+        area=x["area"] * 10.76, town=x["town"].str[::-1], new=x["new"].cat.rename_categories(["z", "a"])
+    )
+    plain, other = (PFNRegressor(model).fit(t[:600], y[:600]).predict(t[600:]) for t in (x, rewritten.iloc[:, ::-1]))
+    assert np.abs(plain - other).max() < 0.002 * y.std()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_of_two_rows_in_a_thousand_stays_that_rare(seed):
+    x = np.random.default_rng(seed).normal(size=(1300, 4))
+    probability = PFNClassifier().fit(x[:1000], np.arange(1000) < 2).predict_proba(x[1000:])[:, 1]
+    assert 0.0005 < probability.mean() < 0.006
 
 
 def test_a_callers_autocast_has_no_effect():

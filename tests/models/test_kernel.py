@@ -62,7 +62,7 @@ def test_evidence_is_the_marginal_likelihoods_gradient_and_true_leave_one_out(
 
     places, same_block = kernel.place(rows).places, torch.zeros(25, 25)
     for block in neighbourhoods(
-        torch.cat([places[SMOOTH] * kernel.shape.sqrt(), places[ROUGH]], 1), -(-25 // block_rows)
+        torch.cat([places[SMOOTH] * kernel.shape.sqrt(), places[ROUGH]], 1), rows.axes(), -(-25 // block_rows)
     ):
         same_block[block[:, None], block] = 1
     matrix = whole(kernel, rows) * same_block + kernel.noise * torch.eye(25)
@@ -77,7 +77,8 @@ def test_evidence_is_the_marginal_likelihoods_gradient_and_true_leave_one_out(
 def test_blocks_hold_every_row_once_and_keep_clusters_whole():
     draws = Draws(generator_for(0))
     cluster = draws.permutation(300) % 3
-    blocks = neighbourhoods(draws.normal(300, 5) + 30 * cluster[:, None], 3)
+    places = draws.normal(300, 5) + 30 * cluster[:, None]
+    blocks = neighbourhoods(places, places, 3)
     assert torch.cat(blocks).sort().values.tolist() == list(range(300))
     assert [len(cluster[block].unique()) for block in blocks] == [1, 1, 1]
 

@@ -6,23 +6,32 @@ sees the table's short-range structure at its full density, as in a block compos
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 POWER_ITERATIONS = 4
 
 
-def neighbourhoods(places: Tensor, count: int) -> list[Tensor]:
-    """The indices of `count` equal blocks of `places` [rows, dimensions], each in rising order."""
-    return _split(places, torch.arange(len(places), device=places.device), count)
+def neighbourhoods(places: Tensor, axes: Tensor, count: int) -> list[Tensor]:
+    """The indices of `count` equal blocks of `places` [rows, dimensions], each in rising order.
+
+    Each cut goes across one of `axes` [rows, channels], which are monotone in a column. A cut across a mixture of
+    columns would move rows with the last digits of the kernel's weights, and so with the table's units.
+    """
+    return _split(places, axes, torch.arange(len(places), device=places.device), count)
 
 
-def _split(places: Tensor, rows: Tensor, count: int) -> list[Tensor]:
-    """Cuts across the direction of greatest spread."""
+def _split(places: Tensor, axes: Tensor, rows: Tensor, count: int) -> list[Tensor]:
+    """Cuts across the axis that best follows the direction of greatest spread."""
     if count == 1:
         return [rows.sort().values]
     centred = places[rows] - places[rows].mean(0)
     position = centred @ centred[0]
     for _ in range(POWER_ITERATIONS):
-        position = centred @ torch.nn.functional.normalize(position @ centred, dim=0)
-    rows, lower = rows[position.argsort(stable=True)], count // 2
+        position = centred @ functional.normalize(position @ centred, dim=0)
+    own = axes[rows]
+    likeness = (position @ functional.normalize(own - own.mean(0), dim=0, eps=1e-3)).abs()
+    # Channels of one column can tie, and the first of them is the finest.
+    best = (likeness >= 0.99 * likeness.max()).nonzero()[0, 0]
+    rows, lower = rows[own[:, best].argsort(stable=True)], count // 2
     cut = len(rows) * lower // count
-    return _split(places, rows[:cut], lower) + _split(places, rows[cut:], count - lower)
+    return _split(places, axes, rows[:cut], lower) + _split(places, axes, rows[cut:], count - lower)

@@ -52,8 +52,12 @@ def common_levels(x: Tensor, nominal: Tensor) -> tuple[Tensor, Tensor]:
     levels = max(FEWEST_LEVELS, min(MOST_LEVELS, LEVEL_CHANNELS // max(1, len(nominal))))
     found = [x.new_zeros(2, 0)]
     for column in nominal.tolist():
-        codes, counts = x[:, column][~x[:, column].isnan()].unique(return_counts=True)
-        codes = codes[counts >= max(2, len(x) / levels)]
+        cells = x[:, column][~x[:, column].isnan()]
+        codes, level, counts = cells.unique(return_inverse=True, return_counts=True)
+        # In order of appearance, so that not even the rounding of sums depends on how they are numbered.
+        rows = torch.arange(len(cells), device=x.device)
+        order = counts.scatter_reduce(0, level, rows, "amin", include_self=False).argsort()
+        codes = codes[order][counts[order] >= max(2, len(x) / levels)]
         found.append(torch.stack([torch.full_like(codes, column), codes]))
     columns, codes = torch.cat(found, 1)
     return columns.long(), codes
@@ -104,7 +108,10 @@ class Channels:
         self.centre = own.nanmean(0)
         z = (own[:, :count] - self.centre[:count]).nan_to_num()
         self.gain = torch.ones_like(self.centre)
-        self.gain[:count] = z.square().mean(0).clamp(min=1e-6).rsqrt()
+        # Which of two values is the higher is often a matter of naming, so the first row's always is.
+        first_sign = z.gather(0, (z != 0).byte().argmax(0, keepdim=True))[0].sign()
+        orientation = torch.where(many_valued[self.numeric], 1, first_sign)
+        self.gain[:count] = orientation * z.square().mean(0).clamp(min=1e-6).rsqrt()
         z = z * self.gain[:count]
         self.correlation = z.T @ z / len(z)
         self.whitening = matrix_power(self.correlation, -0.5, ridge=0.003 + 0.05 * count / len(z))
@@ -184,7 +191,7 @@ class Channels:
         rare = self._uncommon(x) & ~(x.isnan() & self.teaches_gaps)
         level_codes = (torch.where(x.isnan(), private + 1, cell_hashes(x)) * rare)[:, self.with_rare_levels]
         codes = torch.cat([level_codes, (private * x.isnan())[:, self.gappy]], 1)
-        return Rows(dense, codes, key, hashes.sum(1))
+        return Rows(dense, codes, key, hashes.sum(1), mixed=2 * len(self.numeric))
 
     def __call__(self, x: Tensor, recorded: Tensor, steering: Tensor) -> Rows:
         """`recorded` are the rows as given, and `x` the same with errors blanked and any gaps guessed."""

@@ -60,12 +60,12 @@ class Block:
         return cls(read, unread, points, pieces, noise[read] + jitter, factor, torch.cholesky_inverse(factor).mT)
 
 
-def _blocks(kernel: Kernel, points: Points, noise: Tensor, count: int, block_rows: int) -> list[Block]:
+def _blocks(kernel: Kernel, rows: Rows, points: Points, noise: Tensor, count: int, block_rows: int) -> list[Block]:
     members = [torch.arange(len(noise), device=noise.device)]
     if count > block_rows:
         places = torch.cat([points.places[SMOOTH] * kernel.shape.sqrt(), points.places[ROUGH]], 1)
-        members = neighbourhoods(places, math.ceil(count / block_rows))
-    return [Block.build(kernel, points, noise, rows[rows < count], rows[rows >= count]) for rows in members]
+        members = neighbourhoods(places, rows.axes(), math.ceil(count / block_rows))
+    return [Block.build(kernel, points, noise, block[block < count], block[block >= count]) for block in members]
 
 
 @torch.no_grad()
@@ -76,7 +76,7 @@ def weigh(
     which the fit varies."""
     points, weight = kernel.place(rows), weight[: len(rows)].to(rows.dense)
     noise = kernel.row_noise(targets.extra_noise[: len(rows)].to(weight), weight)
-    blocks = _blocks(kernel, points, noise, count, block_rows)
+    blocks = _blocks(kernel, rows, points, noise, count, block_rows)
     targets = targets.fitted_to([(block.read, block.precision) for block in blocks])
     y = targets.columns[: len(rows)].to(weight)
 

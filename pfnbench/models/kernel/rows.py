@@ -15,15 +15,21 @@ class Rows:
     codes: Tensor  # [rows, coded channels]: hashes that no two channels share, or 0 for none
     key: Tensor  # [rows]: equal for copies of a row
     identity: Tensor  # [rows]: equal for copies that do not even differ in an id
+    mixed: int = 0  # how many of the leading dense channels mix several columns
 
     def __getitem__(self, index: slice | Tensor) -> "Rows":
-        return Rows(self.dense[index], self.codes[index], self.key[index], self.identity[index])
+        return Rows(self.dense[index], self.codes[index], self.key[index], self.identity[index], self.mixed)
 
     def __len__(self) -> int:
         return len(self.key)
 
     def to(self, dtype: torch.dtype) -> "Rows":
         return replace(self, dense=self.dense.to(dtype))
+
+    def axes(self) -> Tensor:
+        """[rows, channels]: the dense channels that read one column, which rows have codes, and the rows' order."""
+        order = torch.arange(len(self), device=self.key.device)[:, None] / len(self)
+        return torch.cat([self.dense[:, self.mixed :], self.codes != 0, order], 1)
 
     def squares(self) -> Tensor:
         """[rows, channels]: each channel's squared length."""

@@ -50,6 +50,13 @@ class QueryFeatures(NamedTuple):
     optimism: Tensor
 
 
+def _clear_bias(observed: Tensor, expected: Tensor) -> Tensor:
+    """The log of each class's count over its expected count, less its standard error. It is zero on most tables, but a
+    class of a few rows in thousands is far rarer than any that training saw."""
+    ratio = ((observed + 1) / (expected + 1)).log()
+    return ratio.sign() * (ratio.abs() - (observed + 1).rsqrt()).relu()
+
+
 class ClassHead(Head):
     def __init__(self, width: int) -> None:
         super().__init__(width, width_of(RowFeatures), width_of(QueryFeatures), outputs=3)
@@ -79,6 +86,8 @@ class ClassHead(Head):
     ) -> Classes:
         label = targets.one_hot[-len(record.shares) :]
         logits, known_logits = class_logits(query), class_logits(record.moments)
+        bias = _clear_bias(record.sum(label), record.sum(known_logits.exp()))
+        logits, known_logits = (logits + bias).log_softmax(1), (known_logits + bias).log_softmax(1)
         probability, known = logits.exp(), known_logits.exp()
         residual = label - known
 
