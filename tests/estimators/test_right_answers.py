@@ -81,6 +81,11 @@ def test_an_amount_is_never_predicted_below_zero(target):
     assert regressor.predict_quantiles(x, [0.001]).min() >= 0
 
 
+def test_a_target_that_was_always_zero_is_covered():
+    x = np.random.default_rng(0).normal(size=(30, 3))
+    assert coverage(PFNRegressor().fit(x[:15], np.zeros(15)), x[15:], np.zeros(15)) == 1
+
+
 def test_a_wide_table_of_noise_is_no_worse_than_a_coin():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(260, 400)), rng.integers(2, size=260)

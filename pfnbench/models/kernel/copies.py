@@ -69,12 +69,12 @@ class NearCopies:
     @classmethod
     def find(cls, x: Tensor, y: Tensor, exact_keys: Tensor) -> "NearCopies | None":
         """The leading rows of `x` must be a fair sample."""
-        if x.shape[1] < 2 or len(x) < 4 * NEIGHBOURS:
+        if x.shape[1] < 2 or len(x) < NEIGHBOURS:
             return None
         scaler = Scaler.robust(x)
         places, probes = _places(scaler, x), slice(PROBES)
         distance = torch.cdist(places[probes], places).masked_fill(exact_keys[probes, None] == exact_keys, torch.inf)
-        nearest = distance.topk(NEIGHBOURS, largest=False).values
+        nearest = distance.topk(min(NEIGHBOURS, len(x) // 2), largest=False).values
         close = (nearest[:, 0] < NEAR * nearest[:, -1]) & nearest[:, -1].isfinite()
         if close.sum() < NEAR_SHARE * len(close):
             return None

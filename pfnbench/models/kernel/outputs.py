@@ -37,7 +37,7 @@ class Continuous:
 
 @dataclass(frozen=True)
 class SingleValue:
-    """All `count` rows past a hurdle had one value. A new one nearly always does too, or else lies within `spread`."""
+    """All `count` rows had one value. A new one nearly always does too, or else lies within `spread`."""
 
     value: Tensor
     count: int
@@ -92,6 +92,9 @@ def fit_output(y: Tensor, classify: Classify, regress: Regress) -> Output:
     bounded = bounded_by_zero(y)
 
     def fit(rows: Tensor, masses: int) -> Output:
+        if len(values := y[rows].unique()) == 1:
+            spread = (y - values[0]).abs().max() / 2 + 1e-9 * values[0].abs() + 1e-30
+            return SingleValue(values[0], int(rows.sum()), spread)
         stray = stray_value(y[rows])
         if stray is not None and (y == stray).sum() == 1:
             # Its share in the mean is exactly one standard error, so leaving it out adds no bias beyond chance.
@@ -103,9 +106,6 @@ def fit_output(y: Tensor, classify: Classify, regress: Regress) -> Output:
             floor = y.new_tensor([[0 if bounded else -torch.inf]])
             posterior = regress(rows, scaler(y[rows, None])[:, 0], float(scaler(floor)))
             return Continuous(posterior, posterior.warp.in_units_of(scaler, float(floor)))
-        takes_value, rest = classify(rows, y[rows] == value), rows & (y != value)
-        if len(others := y[rest].unique()) == 1:
-            return Hurdle(value, takes_value, SingleValue(others[0], int(rest.sum()), (others[0] - value).abs() / 2))
-        return Hurdle(value, takes_value, fit(rest, masses - 1))
+        return Hurdle(value, classify(rows, y[rows] == value), fit(rows & (y != value), masses - 1))
 
     return fit(torch.ones_like(y, dtype=torch.bool), MOST_MASSES)
