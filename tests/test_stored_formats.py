@@ -41,6 +41,15 @@ def test_a_kernel_pfn_predicts_about_as_it_did(stored):
     np.testing.assert_allclose(probabilities, expected["classes"], atol=0.03)
 
 
+def test_a_kernel_pfn_of_format_2_predicts_as_it_did():
+    folder, (x, y) = ROOT / "tests/fixtures/models_2", houses(30)
+    path, expected = folder / "kernel.safetensors", json.loads((folder / "predictions.json").read_text())
+    np.testing.assert_allclose(
+        PFNRegressor(path).fit(x, y).predict(x[:3], return_std=True), expected["regression"], rtol=1e-3
+    )
+    np.testing.assert_allclose(PFNClassifier(path).fit(x, y > 250).predict_proba(x[:3]), expected["classes"], atol=1e-3)
+
+
 def test_an_interrupted_run_resumes(stored):
     run((stored / "interrupted" / "command.txt").read_text().removeprefix("pfnbench "))
     assert read_record(stored / "interrupted" / "model.safetensors")["training"]["tables"] == 2 * 4
