@@ -15,3 +15,4 @@ optimizer:
 trainer:
   draws: 4
   validation_batches: 128
+  validations: 5

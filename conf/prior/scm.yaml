@@ -16,8 +16,9 @@ duplicates: 0.06
 shifted: 0.03
 mixtures: 0.15  # of the labels that are children of the graph
 # Further sorts of table, which scm_broad draws:
+interactions: 0.0  # of the labels that are children of the graph: a product of waves along a few columns
 deep: 0.0        # a graph of up to 9 nodes, with the label anywhere in it
-wide: 0.0        # 60 to 700 features, and at most 200 rows
+wide: 0.0        # 60 to 1,500 features, and at most 200 rows
 coarse: 0.0      # counts, rounded readings and derived columns
 faint: 0.0       # a signal that is nearly lost in noise
 noise_free: 0.0  # of the labels that are children of the graph

@@ -64,6 +64,18 @@ def solve(factor: Tensor, columns: Tensor) -> Tensor:
     return torch.linalg.solve_triangular(factor.mT, half, upper=True)
 
 
+def whitening(z: Tensor, ridge: float) -> Tensor:
+    """(zᵀz / rows + ridge · I)^(−1/2). With more columns than rows, it comes from the smaller matrix z zᵀ."""
+    rows, columns = z.shape
+    if columns <= rows:
+        return matrix_power(z.T @ z / rows, -0.5, ridge)
+    values, vectors = torch.linalg.eigh((z @ z.T).double() / rows)
+    directions, root = vectors.to(z).T @ z / rows**0.5, (values.clamp(min=0) + ridge).sqrt()
+    # This is (1 / root − 1 / √ridge) / value, in a form that is finite at a value of zero.
+    shrink = -1 / (root * ridge**0.5 * (root + ridge**0.5))
+    return directions.T @ (shrink.to(z)[:, None] * directions) + torch.eye(columns).to(z) / ridge**0.5
+
+
 def matrix_power(symmetric: Tensor, power: float, ridge: float = 0.0) -> Tensor:
     values, vectors = torch.linalg.eigh(symmetric.double())
     return ((vectors * (values.clamp(min=0) + ridge).pow(power)) @ vectors.T).to(symmetric.dtype)

@@ -6,7 +6,7 @@ from enum import IntEnum
 import torch
 from torch import Tensor
 
-from pfnbench.models.kernel.algebra import matrix_power
+from pfnbench.models.kernel.algebra import whitening
 from pfnbench.models.kernel.donors import Donors
 from pfnbench.models.kernel.far_cells import FarCells
 from pfnbench.models.kernel.ordering import cell_hashes, scramble
@@ -114,7 +114,7 @@ class Channels:
         self.gain[:count] = orientation * z.square().mean(0).clamp(min=1e-6).rsqrt()
         z = z * self.gain[:count]
         self.correlation = z.T @ z / len(z)
-        self.whitening = matrix_power(self.correlation, -0.5, ridge=0.003 + 0.05 * count / len(z))
+        self.whitening = whitening(z, ridge=0.003 + 0.05 * count / len(z))
         self.context = self._rows(own, x, table.x, None)
 
     def _layout(self) -> Layout:

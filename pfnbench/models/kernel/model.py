@@ -136,11 +136,12 @@ class KernelPFN(PFN):
         return Posterior.fit(table, channels, refined, head, "reweighting" not in self.without, record_rows)
 
     def _schedule(self, rows: int) -> Schedule:
-        """Training varies the rounds, so that the network learns to converge. Its tables are short, so it also uses
-        smaller blocks, to meet the evidence of several."""
+        """Training varies the rounds and their growth, so that the network learns to converge. Its tables are short,
+        so it also uses smaller blocks, to meet the evidence of several."""
         if not self.training:
             schedule = Schedule.growing(rows, self.rounds, self.round_ratio, self.refine_rows)
             return schedule.extended(LONG_TABLE_ROUNDS if rows > self.refine_rows else 0)
         rounds = int(torch.randint(max(1, self.rounds // 2), self.rounds + 1, ()))
         block_rows = max(2, round(self.refine_rows * (0.25 + 0.5 * float(torch.rand(())))))
-        return Schedule.growing(rows, rounds, self.round_ratio, block_rows)
+        ratio = self.round_ratio ** (1 + 0.6 * float(torch.rand(())))
+        return Schedule.growing(rows, rounds, ratio, block_rows)

@@ -17,10 +17,14 @@ from pfnbench.priors.scm.graph import propagate, sample_groups
 
 # Graphs are run on at least this many rows, so that a tiny table is a sample of a population, not its own scale.
 MIN_POPULATION = 64
-WIDE_ROWS, WIDE_FEATURES = (25, 200), (60, 700)
+WIDE_ROWS, WIDE_FEATURES = (25, 200), (60, 1500)
 # The shares of the sorts of table that a run of format version 1 may not name, and then did not draw.
 FORMAT_1_SETTINGS = dict.fromkeys(
-    ("mixtures", "deep", "wide", "coarse", "faint", "noise_free", "amounts", "disguised", "query_gaps", "trends"), 0.0
+    (
+        *("mixtures", "interactions", "deep", "wide", "coarse", "faint"),
+        *("noise_free", "amounts", "disguised", "query_gaps", "trends"),
+    ),
+    0.0,
 )
 
 
@@ -50,6 +54,7 @@ class SCMPrior:
     duplicates: float = 0.06
     shifted: float = 0.03
     mixtures: float = 0.0
+    interactions: float = 0.0
     deep: float = 0.0
     wide: float = 0.0
     coarse: float = 0.0
@@ -172,9 +177,12 @@ class SCMPrior:
             if width == 1 and len(hidden) and draws.chance(0.2):
                 score = graph.effect[:, hidden[:1]] + draws.normal(rows, 1) * draws.log_uniform(0.03, 0.5)
             else:
-                mixed, exact = draws.chance(self.mixtures), draws.chance(self.noise_free)
-                parents = graph.effect[:, picked if mixed or exact or draws.chance(0.7) else shuffled]
-                score = (targets.mixed_signal if mixed else targets.layered_signal)(draws, parents, width)
+                signal = targets.mixed_signal if draws.chance(self.mixtures) else targets.layered_signal
+                signal = targets.pure_interaction if draws.chance(self.interactions) else signal
+                exact = draws.chance(self.noise_free)
+                all_recorded = signal is not targets.layered_signal or exact or draws.chance(0.7)
+                parents = graph.effect[:, picked if all_recorded else shuffled]
+                score = signal(draws, parents, width)
                 score = score if exact else targets.add_noise(draws, score, parents, group)
             y = self._label(draws, score, classes, faint)
         return graph.reading[:, picked], y, graph.categorical[picked]

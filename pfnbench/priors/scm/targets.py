@@ -27,6 +27,17 @@ def mixed_signal(draws: Draws, parents: Tensor, width: int) -> Tensor:
     return standardise(mechanism(draws, mixtures, torch.ones(directions), width)).clamp(-8, 8)
 
 
+def pure_interaction(draws: Draws, parents: Tensor, width: int) -> Tensor:
+    """A product of waves along two or three columns, as on a checkerboard, so that no column alone shows anything."""
+    factors = parents[:, draws.permutation(parents.shape[1])[: draws.choice((2, 2, 2, 3))]]
+    ranks = (factors[:, :, None] > factors[:200].T).float().mean(2)
+    half_waves = 2 + draws.integers(3 if factors.shape[1] < 3 else 1, factors.shape[1])
+    sides = torch.sin(torch.pi * half_waves * (ranks + 1e-3))
+    sides = standardise(sides.sign() if draws.chance(0.5) else sides)
+    signal = sides.prod(1, keepdim=True) * draws.normal(width)
+    return standardise(standardise(signal) + draws.log_uniform(0.02, 1) * apply_mechanism(draws, parents, width))
+
+
 def add_noise(draws: Draws, score: Tensor, parents: Tensor, group: Tensor) -> Tensor:
     """An effect of the row's group, and noise that may vary with the parents."""
     width = score.shape[1]
