@@ -2,12 +2,15 @@
 
 import re
 import shutil
+import subprocess
 import sys
 
 import pytest
 from support import ROOT, blocks_of, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from docs.generator.pages import PAGES, filled
+from docs.generator.results import FIGURES
+
 # The page of studies has a test of its own.
 WITH_EXAMPLES = [page for page in PAGES if blocks_of(page) and page.name != "studies.md"]
 
@@ -26,7 +29,26 @@ def test_examples_run(page, here, monkeypatch):
         assert all(",ok," in line for line in scores.read_text().splitlines()[1:])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors_of(path), f"{target}#{anchor}"
+
+
+def test_generated_parts_are_up_to_date():
+    for page in PAGES:
+        assert filled(page) == page.read_text(), f"{page.name} is out of date: run `make docs`."
+    assert all(path.is_file() for path in FIGURES)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a clone")
+def test_the_stored_results_stay_small():
+    kept = subprocess.check_output(["git", "ls-files", "-z", "results"], cwd=ROOT, text=True).split("\0")[:-1]
+    assert 0 < sum((ROOT / name).stat().st_size for name in kept) < 5_000_000

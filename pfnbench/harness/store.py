@@ -5,20 +5,23 @@
 | `cells/ID.json` | one finished cell, with its scores |
 | `predictions/ID.parquet` | its predictions |
 | `scores.csv` | all cells; it is enough to report on and to carry on from |
+| `scores.csv.gz` | the same, in a folder where someone has compressed it; it then stays compressed |
 | `pending.json` | the cells that were planned and have not finished |
 | `evaluations.json` | the settings, notes and hardware of each launch |
 """
 
+import gzip
 import hashlib
 import io
 import json
+import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from pfnbench.runs.folder import read_json, write_atomically, write_json
+from pfnbench.runs.folder import check_version, read_json, write_atomically, write_json
 from pfnbench.scoring import BUILT_IN, Metric, Predictions, scores_of
 from pfnbench.scoring.parquet import read_predictions, write_predictions
 from pfnbench.tables.writing import restore_text, write_csv
@@ -68,17 +71,40 @@ def read_history(out: Path) -> list[dict[str, Any]]:
 
 def _migrated(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Cells of any format version, with today's columns."""
-    if (version := cells["format_version"].max()) > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}. Upgrade pfnbench."
-        )
+    check_version(path, cells["format_version"].max(), FORMAT_VERSION)
     cells = cells.reindex(columns=cells.columns.union(["suite", "repeat"], sort=False))
     return cells.assign(suite=cells["suite"].astype(object).fillna(""), repeat=cells["repeat"].fillna(0).astype(int))
 
 
+def scores_path(out: Path) -> Path:
+    plain, compressed = out / "scores.csv", out / "scores.csv.gz"
+    return compressed if compressed.is_file() and not plain.is_file() else plain
+
+
+def _damaged(path: Path) -> ValueError:
+    return ValueError(f"{path} is damaged or cut short. Restore it, or delete it if cells/ lies beside it.")
+
+
+def _csv_content(path: Path) -> bytes:
+    try:
+        return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise _damaged(path) from None
+
+
+def scores_checksum(out: Path) -> str:
+    """The same whether or not the scores are compressed."""
+    return hashlib.sha256(_csv_content(scores_path(out))).hexdigest()[:16]
+
+
+def compress_scores(out: Path) -> None:
+    if (plain := out / "scores.csv").is_file():
+        write_atomically(out / "scores.csv.gz", gzip.compress(plain.read_bytes(), mtime=0))
+        plain.unlink()
+
+
 def _read_csv(path: Path) -> pd.DataFrame:
-    content = path.read_bytes()
-    damaged = ValueError(f"{path} is damaged or cut short. Restore it, or delete it if cells/ lies beside it.")
+    content, damaged = _csv_content(path), _damaged(path)
     if not content.endswith(b"\n"):
         raise damaged
     types = {"dataset": str, "method": str, "suite": str, "budget_s": float, "level": float}
@@ -108,7 +134,7 @@ def read_store(path: Path) -> pd.DataFrame:
     """The cells of a scores file; or of a folder, with those that finished after its scores.csv was written."""
     if path.is_file():
         return _read_csv(path)
-    frames = [_read_csv(path / "scores.csv")] if (path / "scores.csv").is_file() else []
+    frames = [_read_csv(scores_path(path))] if scores_path(path).is_file() else []
     files = sorted((path / "cells").glob("*.json"))
     if frames and files:
         gathered = set(cell_ids(frames[0][frames[0]["status"] == "ok"]))
@@ -151,7 +177,10 @@ def read_scores(folders: Sequence[Path]) -> pd.DataFrame:
 
 def write_scores(scores: pd.DataFrame, out: Path) -> None:
     columns = LEADING_COLUMNS + [name for name in scores if name not in LEADING_COLUMNS]
+    was_compressed = scores_path(out).suffix == ".gz"
     write_csv(scores.reindex(columns=columns).sort_values(CELL_KEY), out / "scores.csv", digits=10)
+    if was_compressed:
+        compress_scores(out)
 
 
 def copy_predictions(cell: Mapping[str, Any], source: Path, out: Path) -> None:
@@ -226,7 +255,8 @@ class Store:
                 del self.cells[key]
         self._write_pending({key: name for key, name in read_pending(self.out).items() if name not in methods})
         if not self.cells:
-            (self.out / "scores.csv").unlink(missing_ok=True)
+            for name in ("scores.csv", "scores.csv.gz"):
+                (self.out / name).unlink(missing_ok=True)
         self.write_scores()
 
     def write_scores(self) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 import pandas as pd
@@ -54,13 +55,26 @@ def _beside_the_paper(compared: Sequence[Comparison], prefix: str) -> Items:
     return [item for one in ours for item in (*beside_published(one, prefix), *agreement(one, prefix))]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ComputedSection(Section):
+    """A standard section, with the arguments of `evaluation_sections` that give it."""
+
+    cells: pd.DataFrame
+    view: View
+    published: bool
+    prefix: str
+
+
 def evaluation_sections(
     cells: pd.DataFrame, view: View = DEFAULT_VIEW, published: bool = False, prefix: str = ""
 ) -> list[Section]:
     """For a study's own page. `prefix` keeps the files of several evaluations in one report apart."""
     compared = comparisons(cells, view)
     extra = {"beside published scores": _beside_the_paper(compared, prefix) if published else []}
-    return _sections(cells, compared, view, prefix, prefix.replace("_", " ").strip().capitalize(), extra)
+    return [
+        ComputedSection(section.title, section.items, cells=cells, view=view, published=published, prefix=prefix)
+        for section in _sections(cells, compared, view, prefix, prefix.replace("_", " ").strip().capitalize(), extra)
+    ]
 
 
 def _metrics(settings: ReportSettings) -> list[Metric]:
@@ -99,9 +113,20 @@ def _wandb_group(cells: pd.DataFrame, out: Path) -> str:
     return sweeps.pop() if len(sweeps) == 1 else out.resolve().name
 
 
-def build_report(settings: ReportSettings) -> Path:
-    settings = completed(settings)
-    metrics, out, sources = _metrics(settings), settings.out, Sources.read(settings)
+@dataclass(frozen=True)
+class Report:
+    """A report that has not been written yet. The first of its sections is the finding."""
+
+    sources: Sources
+    cells: pd.DataFrame
+    view: View
+    conditions: list[overview.Condition]
+    sections: list[Section]
+
+
+def compose_report(settings: ReportSettings) -> Report:
+    """`settings` are `completed`."""
+    metrics, sources = _metrics(settings), Sources.read(settings)
     group_by = {name: resolve_setting(name, sources.scores.columns) for name in settings.group_by}
     cells = with_groups(with_entries(with_metrics(sources.scores, metrics), metrics), list(group_by.values()))
     cells, view = _labelled(with_blends(cells, settings.blends, metrics), settings, metrics)
@@ -125,8 +150,6 @@ def build_report(settings: ReportSettings) -> Path:
         body += _sections(own, compared, view, prefix, title, extra)
     if not conditions:
         raise ValueError(f"There is nothing to report. {' '.join(gaps)}")
-    if sources.merges:
-        sources.keep(out)
 
     status = sections.completeness(cells[~cells["is_blend"]], sources.missing)
     opening += [*overview.summary(conditions, view), *gaps, *averaged_over(cells), status]
@@ -137,15 +160,23 @@ def build_report(settings: ReportSettings) -> Path:
         if study.get(key)
     ]
     about = Section("About", [*origin, *circumstances(sources.folders), METHOD])
+    return Report(sources, cells, view, conditions, [Section("Finding", opening), *body, about])
+
+
+def build_report(settings: ReportSettings) -> Path:
+    settings = completed(settings)
+    composed, out = compose_report(settings), settings.out
+    cells, view, parts = composed.cells, composed.view, composed.sections
+    if composed.sources.merges:
+        composed.sources.keep(out)
     scored = [metric.name for kind in HEADLINE for metric in view.every_metric(kind)]
     listed = cells[[*CELL_COLUMNS, *scored, "fit_s", "predict_s"]].dropna(axis=1, how="all")
     if settings.blends or not all(map(is_stored, view.metrics)):
         write_csv(listed, out / "tables" / "cells.csv", digits=10)
-    print(*(item for item in opening if isinstance(item, str)), "", sep="\n")
+    print(*(item for item in parts[0].items if isinstance(item, str)), "", sep="\n")
     group = _wandb_group(cells, out)
     with wandb_session(settings.logger, out):
-        parts = [Section("Finding", opening), *body, about]
         page = write_document(f"pfnbench: {out.resolve().name}", parts, out, settings.logger, group, listed)
         if settings.logger.name == "wandb":
-            log_methods(settings.logger, out, group, run_configs(cells), run_summaries(conditions))
+            log_methods(settings.logger, out, group, run_configs(cells), run_summaries(composed.conditions))
     return page

@@ -22,11 +22,24 @@ __all__ = ["Items", "Picture", "Section", "Table", "write_document"]
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure of a report.
+
+    Attributes:
+        name: Becomes a file name, so it is never a user's text.
+        caption: A sentence, shown above the figure.
+        figure: A Matplotlib figure, which is written as PNG and PDF; or the content of a PNG file.
+
+    Example:
+        Picture("losses", "The loss at each step.", figure)
+    """
+
     name: str
     caption: str
-    figure: Figure
+    figure: Figure | bytes
 
     def render(self, form: str) -> bytes:
+        if isinstance(self.figure, bytes):
+            return self.figure
         buffer = io.BytesIO()
         # TrueType, since publishers refuse Matplotlib's Type 3 fonts.
         with matplotlib.rc_context({"pdf.fonttype": 42}):
@@ -41,6 +54,12 @@ Items = list[Table | Picture | str]
 
 @dataclass(frozen=True)
 class Section:
+    """A heading of a report, and what follows it. Text becomes a paragraph, and a section with no items is left out.
+
+    Example:
+        Section("Time", ["On one thread.", Table("slowest", "The slowest fit.", frame)])
+    """
+
     title: str
     items: Sequence[Table | Picture | str] = field(default_factory=list)
 
@@ -68,9 +87,10 @@ def write_document(
         png = picture.render("png")
         images[picture.name] = base64.b64encode(png).decode()
         write_atomically(out / "figures" / f"{picture.name}.png", png)
-        # The layout is settled by now, and finding it again would take as long as drawing.
-        picture.figure.set_layout_engine("none")
-        write_atomically(out / "figures" / f"{picture.name}.pdf", picture.render("pdf"))
+        if isinstance(picture.figure, Figure):
+            # The layout is settled by now, and finding it again would take as long as drawing.
+            picture.figure.set_layout_engine("none")
+            write_atomically(out / "figures" / f"{picture.name}.pdf", picture.render("pdf"))
     template = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True).get_template("page.html")
     write_atomically(out / "report.html", template.render(title=title, sections=sections, images=images))
     log_report(logger, out, group, title, {table.name: table.flat for table in tables}, list(images), cells)

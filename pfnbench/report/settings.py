@@ -1,6 +1,6 @@
 """The settings of a report."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from pfnbench.runs.settings import LoggerSettings
@@ -41,6 +41,11 @@ class ReportSettings:
     published: bool = False
     plugins: list[str] = field(default_factory=list)
     logger: LoggerSettings = field(default_factory=LoggerSettings)
+
+    @property
+    def has_options(self) -> bool:
+        """Whether any setting changes what the report shows."""
+        return any(getattr(self, item.name) for item in fields(self) if item.name not in ("runs", "out", "logger"))
 
     def __post_init__(self) -> None:
         for name in ("runs", "group_by", "metrics", "pool", "blends", "drop", "replace", "plugins"):

@@ -23,7 +23,7 @@ def _evaluations(run: Path) -> list[Path]:
     """A study's, if the run is one."""
     listed = read_study(run).get("cells")
     folders = [folder for folder in sorted((run / "evaluations").glob("*")) if listed is None or folder.name in listed]
-    return [folder for folder in folders if (folder / "scores.csv").is_file() or (folder / "cells").is_dir()]
+    return [folder for folder in folders if store.scores_path(folder).is_file() or (folder / "cells").is_dir()]
 
 
 def read_study(run: Path) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def read_study(run: Path) -> dict[str, Any]:
 
 
 def completed(settings: ReportSettings) -> ReportSettings:
-    """With paths for `runs` and `out`, and a study's own choices wherever the user made none."""
+    """With paths for `runs` and `out`, and a study's or an evaluation's own choices wherever the user made none."""
     runs = [Path(run).expanduser() for run in settings.runs]
     if not runs or (len(runs) > 1 and not settings.out):
         raise ValueError("To merge several runs, name a folder for the report with --out." if runs else "No runs.")
@@ -42,6 +42,8 @@ def completed(settings: ReportSettings) -> ReportSettings:
     stored = {name: study.get("report", {}).get(name) for name in STUDY_DEFAULTS}
     if settings.group_by and list(settings.group_by) != stored["group_by"]:
         stored = {name: stored[name] for name in ("metrics", "published")}
+    if len(runs) == 1 and not study and (launches := store.read_history(_folder(runs[0]))):
+        stored["published"] = launches[-1]["config"].get("published")
     defaults = {name: value for name, value in stored.items() if value and not getattr(settings, name)}
     if labels := stored.get("labels"):
         unused = set(stored["metrics"] or ()) - set(settings.metrics) if settings.metrics else set()

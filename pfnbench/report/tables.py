@@ -119,6 +119,11 @@ class Table:
             return number_format(self.frame[list(self.best)])
         return number_format(values) if values.dtype.kind == "f" else ".0f"
 
+    @property
+    def number_formats(self) -> dict[str, str]:
+        """The format of each column that holds numbers."""
+        return {str(name): self._format(str(name), own) for name, own in self.flat.items() if own.dtype.kind in "iuf"}
+
     def _column(self, name: str, values: pd.Series) -> list[Cell]:
         if values.dtype.kind not in "iuf":
             mixed = (show_number(one, number_format([one])) if isinstance(one, float) else one for one in values)
@@ -140,14 +145,14 @@ class Table:
         """The header, then the rows, as plain text."""
         return [self.header, *([cell.show() for cell in row] for row in self.rows)]
 
-    def markdown(self) -> str:
+    def markdown(self, with_caption: bool = True) -> str:
         def escape(text: str) -> str:
             return re.sub(r"([\\|<>*`\[\]&]|\b_|_\b)", r"\\\1", text)
 
         lines = [map(escape, self.header), *([cell.show(escape, "**{}**") for cell in row] for row in self.rows)]
         header, *rows = (f"| {' | '.join(line)} |" for line in lines)
         rule = "|" + "|".join("--:" if numeric else "---" for numeric in self.numeric) + "|"
-        return "\n".join([escape(self.caption), "", header, rule, *rows, ""])
+        return "\n".join([*[escape(self.caption), ""] * with_caption, header, rule, *rows, ""])
 
     def latex(self) -> str:
         """A float that needs booktabs. With graphicx, a table that is too wide shrinks to the line."""

@@ -35,6 +35,12 @@ def read_json(path: Path, remedy: str) -> Any:
         raise ValueError(f"{path} is damaged. {remedy}") from None
 
 
+def check_version(path: Path, version: int, newest: int) -> None:
+    """Refuses a stored file that a later release wrote."""
+    if version > newest:
+        raise ValueError(f"{path} has format version {version}, newer than this release's {newest}. Upgrade pfnbench.")
+
+
 @contextmanager
 def exclusive(out: Path) -> Iterator[None]:
     out.mkdir(parents=True, exist_ok=True)

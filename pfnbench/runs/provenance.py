@@ -13,16 +13,25 @@ from typing import Any
 PACKAGES = {
     *("pfnbench", "torch", "lightning", "hydra-core", "gpytorch", "numpy", "pandas", "scipy", "scikit-learn"),
     *("xgboost", "xgboost-cpu", "catboost", "lightgbm", "pandapower", "openml", "tabpfn", "tabicl"),
-    *("pytabkit", "xrfm"),
+    *("pytabkit", "xrfm", "lightsim2grid"),
 }
 
 
+def _git(checkout: Path, *arguments: str) -> str:
+    command = ["git", "-C", str(checkout), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+
+
 def _commit() -> str | None:
-    """Of the checkout that holds this package, or else the one it was installed from."""
+    """Of the checkout that holds this package, or else the one it was installed from.
+
+    It ends in `-dirty` if the package's files differ from that commit. Results and docs do not count.
+    """
     checkout = Path(__file__).parents[2]
     if (checkout / ".git").exists() and shutil.which("git"):
-        command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=12"]
-        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
+        commit = _git(checkout, "rev-parse", "--short=12", "HEAD")
+        changed = _git(checkout, "status", "--porcelain", "--", "pfnbench", "conf", "experiments")
+        return commit + "-dirty" * bool(changed) if commit else None
     source = json.loads(metadata.distribution("pfnbench").read_text("direct_url.json") or "{}")
     return source.get("vcs_info", {}).get("commit_id")
 

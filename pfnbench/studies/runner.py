@@ -15,6 +15,7 @@ from pfnbench.report import ReportSettings, report
 from pfnbench.report.build import METHOD, check_settings
 from pfnbench.report.document import Section, write_document
 from pfnbench.report.sources import circumstances
+from pfnbench.report.stored_page import store_page
 from pfnbench.runs.config import import_plugins
 from pfnbench.runs.folder import exclusive, write_json
 from pfnbench.runs.provenance import provenance
@@ -57,29 +58,36 @@ def _report_choices(study: Study) -> dict[str, Any]:
     return {"group_by": design.group_by or sweep.swept(study)} | {name: getattr(design, name) for name in names}
 
 
-def _record(study: Study, choices: dict[str, Any]) -> None:
+def _scored_cells(study: Study) -> dict[str, list[str]]:
+    """The ids of the study's cells, by the name of their evaluation."""
     cells: dict[str, list[str]] = {}
     for step in study.steps:
         if isinstance(step, Scores) and len(step.result):
             cells.setdefault(Path(step.settings.out).name, []).extend(cell_ids(step.result))
+    return cells
+
+
+def _record(study: Study, choices: dict[str, Any]) -> None:
     record = {
         "question": study.file.design.question,
         "command": command_line(study.command),
         "settings": OmegaConf.to_container(study.settings),
         "plugins": study.plugins,
     }
-    write_json(
-        study.out / "study.json", record | ({"report": choices, "cells": cells} if choices else {}) | provenance()
-    )
+    standard_report = {"report": choices, "cells": _scored_cells(study)} if choices else {}
+    write_json(study.out / "study.json", record | standard_report | provenance())
 
 
 def _own_document(study: Study, sections: list[Section]) -> Path:
     command = study.command
-    notes = circumstances(sorted((study.out / "evaluations").glob("*")))
+    evaluations = sorted(_scored_cells(study))
+    notes = circumstances([study.out / "evaluations" / name for name in evaluations])
     made_by = f"Made by: {command_line(command)}"
     about = Section("About", [study.file.design.question, made_by, *notes, *([METHOD] if notes else [])])
     title = f"pfnbench study: {study.file.path.stem}, scale {command.scale}"
-    return write_document(title, [*sections, about], study.out, command.logger, study.out.name)
+    page = write_document(title, [*sections, about], study.out, command.logger, study.out.name)
+    store_page(title, [*sections, about], study.out, evaluations)
+    return page
 
 
 def reproduce(settings: StudySettings) -> Path | None:
@@ -102,4 +110,7 @@ def reproduce(settings: StudySettings) -> Path | None:
         with exclusive(study.out):
             study.run()
             _record(study, choices)
-            return report(report_settings) if choices else _own_document(study, own_sections(study, planned))
+            if own_sections:
+                return _own_document(study, own_sections(study, planned))
+            (study.out / "page" / "page.json").unlink(missing_ok=True)  # from when the study had tables of its own
+            return report(report_settings)

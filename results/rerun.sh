@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Scores the shipped kernel PFN again in the named folder of results/, and keeps the baselines' scores.
+#   results/rerun.sh NAME [SETTING=VALUE ...]
+# data/ must hold the folders tabarena, benchmark, dev and dev_long: see docs/data.md. Run `make docs` afterwards.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+name=${1:?Name a folder of results/.}
+shift
+settings=("$@")
+
+evaluate() { .venv/bin/pfnbench evaluate 'rescore=[kernel]' "$@" logger=csv "out=results/$name" "${settings[@]}"; }
+reproduce() { .venv/bin/pfnbench reproduce "$name" "$@" logger=csv "out=results/$name" "${settings[@]}"; }
+# The baselines' stored scores are on the seeded folds.
+benchmark=(suite=tabpfn_paper suite.mirror=data/benchmark suite.folds=seeded)
+
+case $name in
+    tabarena) evaluate suite=tabarena suite.mirror=data/tabarena 'methods=[kernel]' folds=1 published=true ;;
+    published) evaluate suite=tabpfn_paper suite.mirror=data/benchmark 'methods=[kernel]' folds=10 published=true ;;
+    stress) evaluate suite=stress 'methods=[kernel,lightgbm]' 'rescore=[kernel,lightgbm]' ;;
+    dev_long) evaluate suite=folder suite.path=data/dev_long suite.pinned=dev_long 'methods=[kernel,catboost,lightgbm]' folds=1 ;;
+    rivals)
+        evaluate "${benchmark[@]}" suite.max_rows=2600 folds=1 'methods=[kernel,realmlp,xrfm,catboost,lightgbm]' \
+            'archived=[realmlp,xrfm,catboost,lightgbm]' ;;
+    robustness)
+        evaluate "${benchmark[@]}" suite.max_rows=2100 suite.max_features=21 folds=1 'methods=[kernel]' \
+            'perturb.uninformative=[0.9]' 'perturb.outliers=[100,10000]' 'perturb.drop_rows=[0.5,0.75]' \
+            'perturb.drop_features=[0.5,0.75]' ;;
+    calibration) reproduce 'evaluate.rescore=[kernel]' ;;
+    speed) rm -rf results/speed/{evaluations,training} && reproduce data=data/dev ;;
+    dev)
+        rm -rf results/dev/training
+        reproduce data=data/dev evaluate.suite.folds=seeded "evaluate.rescore=[kernel,'kernel untrained']" \
+            'evaluate.archived=[tabpfn_small,catboost,xgboost,lightgbm,random_forest,linear,gp]' ;;
+    tabular)
+        reproduce data=data/benchmark 'set.parts=[default,tuned,agreement]' evaluate.suite.folds=seeded \
+            'evaluate.rescore=[kernel]' \
+            'evaluate.archived=[tabpfn_small,catboost,xgboost,lightgbm,random_forest,linear,svm,mlp,gp,mean]' ;;
+    *) echo "There is no recipe for results/$name." >&2; exit 2 ;;
+esac
