@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pfnbench.priors import generator_for
 from pfnbench.report.figures import COLOURS, canvas
-from pfnbench.runs.config import configure
-from pfnbench.runs.parts import build
+from pfnbench.settings.config import configure
+from pfnbench.settings.parts import build
 from pfnbench.training.settings import TrainSettings
 
 FUNCTIONS = ("gp", "gp_hyper", "gp_smooth", "compositional", "bnn", "jumps", "mixture")

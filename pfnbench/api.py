@@ -9,8 +9,8 @@ Example:
 
 from pfnbench.harness.settings import EvaluateSettings, PerturbSettings
 from pfnbench.report import ReportSettings, report
-from pfnbench.runs.config import configure
-from pfnbench.runs.settings import Architecture, LoggerSettings, Part
+from pfnbench.settings.base import Architecture, LoggerSettings, Part
+from pfnbench.settings.config import configure
 from pfnbench.studies.evaluation import evaluate
 from pfnbench.studies.runner import reproduce
 from pfnbench.studies.settings import StudySettings

@@ -20,7 +20,7 @@ from pfnbench.baselines import Method
 from pfnbench.cli import main
 from pfnbench.cli.help import CONFIGURED
 from pfnbench.cli.overrides import jobs_of
-from pfnbench.runs.config import configure
+from pfnbench.settings.config import configure
 from pfnbench.tasks import Task
 
 ROOT = Path(__file__).parents[1]

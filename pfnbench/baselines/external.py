@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from pfnbench.baselines.classical import in_pipeline, on_dense_numbers
 from pfnbench.baselines.method import Method, Space
 from pfnbench.baselines.preprocessing import NativeCategories
-from pfnbench.runs.fingerprint import is_library, library_version
+from pfnbench.fingerprint import is_library, library_version
 from pfnbench.tasks import Task
 
 

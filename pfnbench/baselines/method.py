@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pfnbench.runs.fingerprint import fingerprint
+from pfnbench.fingerprint import fingerprint
+from pfnbench.scoring.registry import KINDS
 from pfnbench.tasks import Task
 
 Space = dict[str, Any]
-KINDS = ("classification", "regression")
 
 
 def plain(value: Any) -> Any:

@@ -13,7 +13,8 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils.validation import has_fit_parameter
 
 from pfnbench.baselines.method import Method
-from pfnbench.scoring import class_probabilities, one_vs_rest_auc
+from pfnbench.scoring.estimators import class_probabilities
+from pfnbench.scoring.metrics import one_vs_rest_auc
 from pfnbench.tasks import Task
 
 INNER_FOLDS = 5

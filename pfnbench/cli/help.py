@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from pfnbench.harness.settings import EvaluateSettings
-from pfnbench.runs.settings import CommandSettings, Settings
+from pfnbench.settings.base import CommandSettings, Settings
 from pfnbench.studies.settings import StudySettings
 from pfnbench.training.settings import TrainSettings
 

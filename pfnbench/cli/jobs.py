@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from pfnbench.cli.help import CONFIGURED
 from pfnbench.cli.launchers import launcher
 from pfnbench.cli.overrides import jobs_of
-from pfnbench.runs.config import MissingSetting, configure, merged_values
+from pfnbench.settings.config import MissingSetting, configure, merged_values
 
 # Settings that change nothing in the results, and so do not choose the default folder.
 INCIDENTAL = ("dry_run=", "retry_failed=", "workers=", "rescore=", "archived=")

@@ -9,7 +9,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from pfnbench.runs.config import compose_groups, literal
+from pfnbench.settings.config import compose_groups, literal
 
 Launch = Callable[[Callable[[Any], Any], list[Any]], None]
 CLUSTERS = {"LocalLauncher": "local", "SlurmLauncher": "slurm"}

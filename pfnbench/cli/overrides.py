@@ -10,7 +10,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from pfnbench.harness.settings import EvaluateSettings
-from pfnbench.runs.config import configure, import_plugins, literal
+from pfnbench.plugins import import_plugins
+from pfnbench.settings.config import configure, literal
 
 if TYPE_CHECKING:
     from pfnbench.tasks import Suite

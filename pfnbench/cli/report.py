@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from pfnbench.report import ReportSettings, report
-from pfnbench.runs.settings import LoggerSettings
+from pfnbench.settings.base import LoggerSettings
 
 LISTS = {
     "--group-by": ("group_by", "SETTING", "training settings, such as backbone,attention; seeds become repeats"),

@@ -13,8 +13,8 @@ from pfnbench.baselines.tuner import Trial, best_params
 from pfnbench.harness.fitting import Request, fit_and_predict, start, tune
 from pfnbench.harness.plan import Job
 from pfnbench.harness.store import Cell
-from pfnbench.runs.worker import Worker, WorkerError
-from pfnbench.scoring import mean_baseline
+from pfnbench.processes import Worker, WorkerError
+from pfnbench.scoring.estimators import mean_baseline
 from pfnbench.tasks.perturbations import Condition
 
 STARTUP_SECONDS = 300

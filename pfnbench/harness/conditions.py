@@ -3,8 +3,8 @@
 from typing import Any
 
 from pfnbench.harness.settings import PerturbSettings
-from pfnbench.runs.config import no_such_setting
-from pfnbench.runs.parts import checked, named, parameters
+from pfnbench.settings.config import no_such_setting
+from pfnbench.settings.parts import checked, named, parameters
 from pfnbench.tasks.perturbations import CLEAN, PERTURBATIONS, Condition
 
 # The task, the level and the generator come first; the rest are the perturbation's own settings.

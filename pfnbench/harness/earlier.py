@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pfnbench.harness.plan import Entry
 from pfnbench.harness.store import Cell, Store, cell_id, read_history
-from pfnbench.runs.folder import flatten
+from pfnbench.settings.base import flatten
 
 
 def outdated(store: Store, entries: list[Entry]) -> list[Entry]:

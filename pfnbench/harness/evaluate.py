@@ -23,7 +23,7 @@ from pfnbench.harness.plan import Entry, Job, default_of, plan, remaining
 from pfnbench.harness.settings import EvaluateSettings
 from pfnbench.harness.store import Cell, Store, cell_id, cell_ids, copy_predictions, read_history, read_scores
 from pfnbench.harness.suites import load_suite, matched_to
-from pfnbench.runs.config import import_plugins
+from pfnbench.plugins import import_plugins
 from pfnbench.runs.folder import exclusive, write_json
 from pfnbench.runs.provenance import provenance
 from pfnbench.tasks import Suite

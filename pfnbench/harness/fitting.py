@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from pfnbench.baselines import Method
 from pfnbench.baselines.tuner import Trial, configured, search
-from pfnbench.scoring import predict
+from pfnbench.scoring.estimators import predict
 from pfnbench.tasks import Task
 
 # A network takes longer to unpickle than a small table takes to fit.

@@ -14,15 +14,14 @@ from omegaconf.errors import OmegaConfBaseException
 from pfnbench.baselines import Method
 from pfnbench.estimators import PFNClassifier, PFNRegressor
 from pfnbench.estimators.base import refusal
+from pfnbench.fingerprint import fingerprint
 from pfnbench.harness.settings import EvaluateSettings
 from pfnbench.models import PFN, load_model
 from pfnbench.models.registry import classes_in
 from pfnbench.models.storage import FILE_NAME, locate_model, read_record, shipped_models, stages
-from pfnbench.runs.config import CONF, literal, load_yaml
-from pfnbench.runs.fingerprint import fingerprint
-from pfnbench.runs.folder import flatten
-from pfnbench.runs.parts import build
-from pfnbench.runs.settings import Part
+from pfnbench.settings.base import Part, flatten
+from pfnbench.settings.config import CONF, literal, load_yaml
+from pfnbench.settings.parts import build
 from pfnbench.tasks import Task
 
 

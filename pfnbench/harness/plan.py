@@ -9,10 +9,10 @@ from typing import Any
 import cloudpickle
 
 from pfnbench.baselines import Method
+from pfnbench.fingerprint import fingerprint
 from pfnbench.harness.conditions import conditions
 from pfnbench.harness.settings import EvaluateSettings
 from pfnbench.harness.store import Cell, cell_id, digest
-from pfnbench.runs.fingerprint import fingerprint
 from pfnbench.tasks import Task
 from pfnbench.tasks.perturbations import CLEAN, Condition
 

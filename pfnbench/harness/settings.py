@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
-from pfnbench.runs.settings import CommandSettings, LoggerSettings, OpenSettings, Part, setting
+from pfnbench.settings.base import CommandSettings, LoggerSettings, OpenSettings, Part, setting
 
 DEFAULT_METHODS = ["kernel", "catboost", "xgboost", "lightgbm", "random_forest", "linear"]
 

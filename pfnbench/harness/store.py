@@ -21,7 +21,8 @@ from typing import Any
 
 import pandas as pd
 
-from pfnbench.runs.folder import check_version, read_json, write_atomically, write_json
+from pfnbench.formats import check_version
+from pfnbench.runs.folder import read_json, write_atomically, write_json
 from pfnbench.scoring import BUILT_IN, Metric, Predictions, scores_of
 from pfnbench.scoring.parquet import read_predictions, write_predictions
 from pfnbench.tables.writing import restore_text, write_csv

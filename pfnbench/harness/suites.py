@@ -8,10 +8,9 @@ from typing import Any
 from pfnbench.baselines import Method
 from pfnbench.harness.methods import TrainedModel
 from pfnbench.harness.settings import EvaluateSettings
-from pfnbench.runs.parts import build
-from pfnbench.runs.settings import Part
+from pfnbench.settings.base import Part
+from pfnbench.settings.parts import build
 from pfnbench.tasks import Suite
-from pfnbench.tasks.task import Limits
 
 GP_PRIOR = "pfnbench.priors.gp.GPPrior"
 
@@ -45,8 +44,7 @@ def matched_to(settings: EvaluateSettings, methods: Iterable[Method]) -> Evaluat
 def load_suite(settings: EvaluateSettings) -> Suite:
     """Example: load_suite(configure(EvaluateSettings, {"suite": "bundled", "suite.only": ["iris"]}))"""
     part = matched_to(settings, ()).suite
-    packaged = part.name.startswith("pfnbench.")
-    suite = build(part, "suite.", Limits if packaged else None, seed=settings.seed, splits=settings.splits)
+    suite = build(part, "suite.", seed=settings.seed, splits=settings.splits)
     if not suite.tasks:
         raise ValueError(" ".join(["The suite has no table within its limits.", *suite.notes]))
     return suite

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 import pandas as pd
 
 from pfnbench.harness.store import CELL_KEY
+from pfnbench.plugins import import_plugins
 from pfnbench.report import overview, sections
 from pfnbench.report.agreement import agreement
 from pfnbench.report.calibration import calibration
@@ -23,7 +24,6 @@ from pfnbench.report.statistics import DEFAULT_VIEW, HEADLINE, Comparison, View,
 from pfnbench.report.sweeps import averaged_over, grouped
 from pfnbench.report.tabarena import beside_tabarena, is_tabarena
 from pfnbench.report.tracking import log_methods
-from pfnbench.runs.config import import_plugins
 from pfnbench.runs.tracking import wandb_session
 from pfnbench.scoring import BUILT_IN, METRICS, Metric
 from pfnbench.tables.writing import write_csv

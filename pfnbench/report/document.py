@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from pfnbench.report.tables import Table
 from pfnbench.report.tracking import log_report
 from pfnbench.runs.folder import write_atomically
-from pfnbench.runs.settings import LoggerSettings
+from pfnbench.settings.base import LoggerSettings
 from pfnbench.tables.writing import write_csv
 
 __all__ = ["Items", "Picture", "Section", "Table", "write_document"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from pfnbench.runs.settings import LoggerSettings
+from pfnbench.settings.base import LoggerSettings
 
 
 @dataclass

@@ -16,12 +16,13 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
+from pfnbench.formats import check_version
 from pfnbench.harness.store import CELL_KEY, read_scores, scores_checksum
 from pfnbench.report.build import ComputedSection, evaluation_sections
 from pfnbench.report.document import Picture, Section, Table
 from pfnbench.report.entries import with_entries
 from pfnbench.report.statistics import DEFAULT_VIEW
-from pfnbench.runs.folder import check_version, read_json, write_atomically, write_json
+from pfnbench.runs.folder import read_json, write_atomically, write_json
 from pfnbench.scoring import BUILT_IN
 from pfnbench.tables.writing import restore_text, write_csv
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from pfnbench.runs.settings import LoggerSettings
 from pfnbench.runs.tracking import run_id, wandb_run
+from pfnbench.settings.base import LoggerSettings
 
 
 def _as_table(frame: pd.DataFrame) -> Any:

@@ -1,1 +1,1 @@
-"""What every kind of run needs: its folder, its provenance and its tracker."""
+"""What a run leaves behind: its folder, the record of what made it, and its Weights & Biases run."""

@@ -2,12 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+
+from pfnbench.settings.base import differences, flatten  # noqa: F401
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -35,12 +37,6 @@ def read_json(path: Path, remedy: str) -> Any:
         raise ValueError(f"{path} is damaged. {remedy}") from None
 
 
-def check_version(path: Path, version: int, newest: int) -> None:
-    """Refuses a stored file that a later release wrote."""
-    if version > newest:
-        raise ValueError(f"{path} has format version {version}, newer than this release's {newest}. Upgrade pfnbench.")
-
-
 @contextmanager
 def exclusive(out: Path) -> Iterator[None]:
     out.mkdir(parents=True, exist_ok=True)
@@ -53,16 +49,3 @@ def exclusive(out: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted names."""
-    flat: dict[str, Any] = {}
-    for name, value in settings.items():
-        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
-    return flat
-
-
-def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    old, new = flatten(stored), flatten(wanted)
-    return [f"{name} was {old.get(name)}, now {new.get(name)}" for name in old | new if old.get(name) != new.get(name)]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pfnbench.runs.folder import write_atomically
-from pfnbench.runs.settings import LoggerSettings
+from pfnbench.settings.base import LoggerSettings
 
 _in_session = ContextVar("in_session", default=False)
 

@@ -1,21 +1,8 @@
 """Predictions are the record of an evaluation, and every score is a function of them."""
 
 from pfnbench.scoring.blending import blend
-from pfnbench.scoring.estimators import class_probabilities, mean_baseline, predict
-from pfnbench.scoring.metrics import BUILT_IN, one_vs_rest_auc, scores_of
+from pfnbench.scoring.metrics import BUILT_IN, scores_of
 from pfnbench.scoring.predictions import LEVELS, Predictions
 from pfnbench.scoring.registry import METRICS, Metric
 
-__all__ = [
-    "BUILT_IN",
-    "LEVELS",
-    "METRICS",
-    "Metric",
-    "Predictions",
-    "blend",
-    "class_probabilities",
-    "mean_baseline",
-    "one_vs_rest_auc",
-    "predict",
-    "scores_of",
-]
+__all__ = ["BUILT_IN", "LEVELS", "METRICS", "Metric", "Predictions", "blend", "scores_of"]

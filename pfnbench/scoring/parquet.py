@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pfnbench.formats import check_version
 from pfnbench.runs.folder import write_atomically
 from pfnbench.scoring.predictions import LEVELS, Predictions
 
@@ -58,8 +59,7 @@ def read_predictions(path: Path) -> Predictions:
         about = json.loads(table.schema.metadata[b"pfnbench"])
     except (pa.ArrowException, OSError, KeyError, TypeError):
         raise ValueError(f"{path} is damaged. Delete it; its cell keeps the scores that it has.") from None
-    if about["format_version"] > FORMAT_VERSION:
-        raise ValueError(f"{path} was written by a newer release. Upgrade pfnbench.")
+    check_version(path, about["format_version"], FORMAT_VERSION)
     outputs = int(table["output"][-1].as_py()) + 1
     rows = table["row"].to_numpy()[::outputs]
     fields: dict[str, Any] = {}

@@ -5,11 +5,11 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import entry_points
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from pfnbench.plugins import Registry
 from pfnbench.scoring.predictions import Predictions
 
 KINDS = ("classification", "regression")
@@ -74,7 +74,7 @@ class Metrics:
     """
 
     def __init__(self) -> None:
-        self._makers: dict[str, Callable[[dict[str, Any]], Metric]] = {}
+        self._makers = Registry("metric")
 
     def register(
         self,
@@ -107,25 +107,17 @@ class Metrics:
                     f"`best` of the metric {name!r} is 'high', 'low', a number or a setting; got {best!r}."
                 )
             plain = Metric(name, function, kind, label or name, best, needs, has_units)  # type: ignore[arg-type]
-            self._makers[name] = partial(_with_settings, plain, defaults)
+            self._makers.register(name)(partial(_with_settings, plain, defaults))
             return function
 
         return add
 
     def names(self) -> list[str]:
-        return list(self._makers)
+        return self._makers.names()
 
     def __getitem__(self, text: str) -> Metric:
         """The metric `NAME`, or `NAME(SETTING=VALUE, ...)`."""
         name, settings = _parse(text)
-        if name not in self._makers:
-            for plugin in entry_points(group="pfnbench.plugins"):
-                plugin.load()
-        if name not in self._makers:
-            raise ValueError(
-                f"Unknown metric {name!r}; choose from {', '.join(self._makers)}. "
-                "If it is your own, name its module among the plugins, or import that first."
-            )
         return self._makers[name](settings)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pfnbench.runs.config import fill, literal, load_yaml
+from pfnbench.settings.config import fill, literal, load_yaml
 from pfnbench.studies.settings import SCALES, StudySettings
 
 EXPERIMENTS = Path(str(files("pfnbench.experiments")))

@@ -11,8 +11,8 @@ import pandas as pd
 from pfnbench.harness.store import FORMAT_VERSION, write_scores
 from pfnbench.report import ReportSettings, report
 from pfnbench.report.document import Section, Table
-from pfnbench.runs.settings import LoggerSettings
 from pfnbench.scoring import BUILT_IN
+from pfnbench.settings.base import LoggerSettings
 
 RULES, SEEDS, FOLDS, LEVELS = 10, 2, 10, (0, 100)
 FAILED_SHARE = 0.01

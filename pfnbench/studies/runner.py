@@ -11,15 +11,16 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from pfnbench.harness.store import cell_ids
+from pfnbench.plugins import import_plugins
 from pfnbench.report import ReportSettings, report
 from pfnbench.report.build import METHOD, check_settings
 from pfnbench.report.document import Section, write_document
 from pfnbench.report.sources import circumstances
 from pfnbench.report.stored_page import store_page
-from pfnbench.runs.config import import_plugins
 from pfnbench.runs.folder import exclusive, write_json
 from pfnbench.runs.provenance import provenance
 from pfnbench.studies import sweep
+from pfnbench.studies.checks import check
 from pfnbench.studies.files import EXPERIMENTS, read_study
 from pfnbench.studies.settings import StudySettings
 from pfnbench.studies.study import Scores, Study
@@ -102,7 +103,7 @@ def reproduce(settings: StudySettings) -> Path | None:
     choices = {} if own_sections else _report_choices(study)
     report_settings = ReportSettings([study.out], plugins=study.plugins, logger=settings.logger, **choices)
     with study.workers:
-        cells = pd.DataFrame(cell for evaluation in study.check() for cell in evaluation.cells)
+        cells = pd.DataFrame(cell for evaluation in check(study) for cell in evaluation.cells)
         if choices:
             check_settings(report_settings, cells)
         if settings.dry_run:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from pfnbench.runs.settings import CommandSettings, LoggerSettings, setting
+from pfnbench.settings.base import CommandSettings, LoggerSettings, setting
 
 SCALES = ("smoke", "small", "paper")
 

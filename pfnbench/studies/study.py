@@ -1,8 +1,7 @@
-"""A study's work: first declared, then checked as a whole, and only then run."""
+"""A study's work: all of it is declared first, so that it can be checked before any of it runs."""
 
 import json
 import logging
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,24 +10,20 @@ from typing import Any, TypeVar
 import pandas as pd
 from omegaconf import OmegaConf
 
-from pfnbench.baselines import Method
-from pfnbench.harness.cells import Workers, request_for
-from pfnbench.harness.evaluate import Evaluation, Work, check_starts, describe, score
-from pfnbench.harness.methods import TrainedModel
+from pfnbench.harness.cells import Workers
+from pfnbench.harness.evaluate import Evaluation, score
 from pfnbench.harness.settings import EvaluateSettings
 from pfnbench.harness.store import CELL_KEY, predictions_path
 from pfnbench.harness.suites import load_suite
-from pfnbench.models.storage import FILE_NAME
 from pfnbench.report.entries import with_entries
-from pfnbench.runs.config import configure, literal
 from pfnbench.scoring import Predictions
 from pfnbench.scoring.parquet import read_predictions
+from pfnbench.settings.config import configure, literal
 from pfnbench.studies.files import StudyFile
 from pfnbench.studies.settings import StudySettings
 from pfnbench.tasks import Suite
 from pfnbench.training.parallel import train_all
-from pfnbench.training.prepare import across_a_sweep, prepare
-from pfnbench.training.record import check_folder, decisive
+from pfnbench.training.prepare import across_a_sweep
 from pfnbench.training.settings import TrainSettings
 
 # What the study itself decides for its runs and evaluations.
@@ -156,7 +151,7 @@ class Study:
         suite = replace(settings.suite, settings=own, label=label or settings.suite.label)
         settings = replace(settings, methods=listed, suite=suite)
         # Values for all evaluations may name methods that only some of them have.
-        elsewhere = self._named_for_all() - settings.named_methods.keys()
+        elsewhere = self.named_for_all() - settings.named_methods.keys()
         options = {method: own for method, own in settings.options.items() if method not in elsewhere}
         lists = {
             key: [one for one in getattr(settings, key) if one not in elsewhere] for key in ("archived", "rescore")
@@ -171,55 +166,20 @@ class Study:
         self.uses_data = True
         return self.command.data
 
-    def _named_for_all(self) -> set[str]:
+    def named_for_all(self) -> set[str]:
+        """The methods that the settings shared by all evaluations mention."""
         shared = self.file.design.evaluation | self.command.evaluate
         about_methods = ("options", "archived", "rescore")
         values = {name: value for name, value in shared.items() if name.lstrip("+").startswith(about_methods)}
         settings = configure(EvaluateSettings, literal(values))
         return {*settings.options, *settings.archived, *settings.rescore}
 
-    def _load(self, settings: EvaluateSettings) -> Suite:
+    def suite(self, settings: EvaluateSettings) -> Suite:
+        """Loaded once for all the evaluations that share it."""
         key = json.dumps([settings.suite.to_mapping(), settings.seed, settings.splits], default=str)
         if key not in self._suites:
             self._suites[key] = load_suite(settings)
         return self._suites[key]
-
-    def _check_training(self, step: Training, untrained: dict[str, Method], waiting: dict[str, TrainSettings]) -> None:
-        for values, settings in zip(step.runs.values(), self.training_settings(step.runs), strict=True):
-            run = prepare(settings)
-            deferred = any(isinstance(value, Deferred) for value in values.values())
-            if not ((Path(settings.out) / FILE_NAME).exists() if deferred else check_folder(run)):
-                untrained[settings.out] = TrainedModel.stand_in(run.model, decisive(run.settings.to_mapping()))
-                waiting[settings.out] = settings
-
-    def check(self) -> list[Evaluation]:
-        """Builds every model, loads every table and starts every method, and says what is left to do."""
-        untrained: dict[str, Method] = {}
-        waiting: dict[str, TrainSettings] = {}
-        evaluations, lines = [], []
-        named = {label for step in self.steps if isinstance(step, Scores) for label in step.settings.named_methods}
-        if unused := self._named_for_all() - named:
-            raise ValueError(f"evaluate names the method {unused.pop()}, which the study does not have.")
-        if self.command.data and not self.uses_data:
-            raise ValueError(
-                f"At scale={self.command.scale}, this study takes no tables from data={self.command.data}."
-            )
-        if self.command.train and not any(isinstance(step, Training) and step.runs for step in self.steps):
-            raise ValueError(f"This study trains nothing, so train.{next(iter(self.command.train))} has no use.")
-        for step in self.steps:
-            if isinstance(step, Training):
-                self._check_training(step, untrained, waiting)
-                continue
-            evaluation = Evaluation.plan(step.settings, untrained, self._load)
-            evaluations.append(evaluation)
-            work = Work.of(evaluation)
-            check_starts(work.left, self.workers)
-            notes = [*work.notes, *_check_limits(evaluation)]
-            lines += [f"{Path(step.settings.out).name}: {describe(len(evaluation.cells), work.left)}"]
-            lines += [f"  {note}" for note in notes]
-        runs = {out for step in self.steps if isinstance(step, Training) for out in step.runs}
-        log.info("\n".join([_describe_training(len(runs), list(waiting.values())), *lines]))
-        return evaluations
 
     def run(self) -> None:
         """Runs the steps that were declared since the last call, in order."""
@@ -230,34 +190,5 @@ class Study:
                 train_all(self.training_settings(step.runs, decided=True), self.out.name, self.command.workers)
             else:
                 log.info("Evaluating %s", Path(step.settings.out).name)
-                step.result = score(Evaluation.plan(step.settings, load=self._load), self.workers)
+                step.result = score(Evaluation.plan(step.settings, load=self.suite), self.workers)
             self._finished += 1
-
-
-def _check_limits(evaluation: Evaluation) -> list[str]:
-    """A note for each method that cannot take some tables. A trained model that can take none is refused."""
-    reasons: dict[str, dict[str, str]] = {entry.name: {} for entry in evaluation.entries}
-    taken: Counter[str] = Counter()
-    for job in evaluation.jobs:
-        if job.fold == 0 and job.condition.repeat == evaluation.settings.perturb.seeds[0] * bool(job.condition.level):
-            if reason := job.entry.method.unsupported(request_for(job).task):
-                reasons[job.entry.name][job.task.name] = reason
-            else:
-                taken[job.entry.name] += 1
-    notes = []
-    for entry in evaluation.entries:
-        if own := reasons[entry.name]:
-            table, reason = next(iter(own.items()))
-            note = f"{entry.name} cannot take {len(own)} of the tables, such as {table}: {reason}"
-            if isinstance(entry.method, TrainedModel) and not taken[entry.name]:
-                raise ValueError(f"In {Path(evaluation.settings.out).name}, {note}")
-            notes.append(note)
-    return notes
-
-
-def _describe_training(runs: int, waiting: list[TrainSettings]) -> str:
-    timed = [run.trainer.max_minutes for run in waiting if run.trainer.max_minutes is not None]
-    counted = [run.trainer for run in waiting if run.trainer.max_minutes is None]
-    steps = sum(trainer.default_steps if trainer.max_steps is None else trainer.max_steps for trainer in counted)
-    budgets = [f"up to {sum(timed):g} minutes"] * bool(timed) + [f"{steps:,} steps"] * bool(counted)
-    return f"training: {runs} runs, {len(waiting)} to run" + (f"; {' and '.join(budgets)}" if budgets else "")

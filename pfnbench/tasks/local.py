@@ -1,12 +1,13 @@
 """Suites on this machine: scikit-learn's tables, a folder with a manifest, or one file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from sklearn import datasets
 
+from pfnbench.settings.base import passes_on, settings_for
 from pfnbench.tables.cells import table_notes
 from pfnbench.tables.reading import DECOMPRESSORS, naming, read_cells
 from pfnbench.tables.targets import Reading
@@ -28,6 +29,7 @@ def _admitted(tasks: list[Task], limits: Limits) -> list[Task]:
     return [task for task in tasks if limits.admit(task.name, len(task.x), task.x.shape[1], task.classes)]
 
 
+@passes_on(Limits)
 def bundled(seed: int, splits: int, **limit_settings: Any) -> Suite:
     limits, notes = Limits(**limit_settings), list[str]()
     limits.check_names(list(BUNDLED))
@@ -37,30 +39,35 @@ def bundled(seed: int, splits: int, **limit_settings: Any) -> Suite:
     return Suite(_admitted(tasks, limits), notes)
 
 
-def _reading(
-    categorical: Sequence[str], types: Mapping[str, Any] | None, decimal: str | None, encoding: str
-) -> Reading:
-    named = dict.fromkeys(map(str, categorical), "category") | {str(name): kind for name, kind in (types or {}).items()}
-    return Reading(named, decimal, encoding)
+@dataclass(frozen=True)
+class FileSettings:
+    """How a user's files are read and cut into folds. docs/data.md describes each setting."""
+
+    categorical: Sequence[str] = ()
+    types: Mapping[str, Any] | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    group: str | None = None
+    time: str | None = None
+    folds: str = "auto"
+
+    @property
+    def reading(self) -> Reading:
+        types = {str(name): kind for name, kind in (self.types or {}).items()}
+        return Reading(dict.fromkeys(map(str, self.categorical), "category") | types, self.decimal, self.encoding)
+
+    def cutting(self, splits: int, seed: int) -> Cutting:
+        return Cutting(splits, seed, self.folds, self.group, self.time)
 
 
+@passes_on(FileSettings)
 def file(
-    seed: int,
-    splits: int,
-    path: str,
-    target: str | Sequence[str],
-    kind: str | None = None,
-    categorical: Sequence[str] = (),
-    types: Mapping[str, Any] | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    group: str | None = None,
-    time: str | None = None,
-    folds: str = "auto",
+    seed: int, splits: int, path: str, target: str | Sequence[str], kind: str | None = None, **settings: Any
 ) -> Suite:
-    """One table. docs/data.md describes the settings."""
+    """One table."""
     source_path, notes = Path(str(path)).expanduser(), list[str]()
-    reading, cutting = _reading(categorical, types, decimal, encoding), Cutting(splits, seed, folds, group, time)
+    options = FileSettings(**settings)
+    reading, cutting = options.reading, options.cutting(splits, seed)
     targets = list(dict.fromkeys(map(str, target))) if isinstance(target, list | tuple) else [str(target)]
     if not targets:
         raise ValueError("suite.target names no column.")
@@ -70,23 +77,12 @@ def file(
         return Suite(table_tasks(name, source, targets, kind, reading, cutting), notes)
 
 
-def folder(
-    seed: int,
-    splits: int,
-    path: str,
-    pinned: str | None = None,
-    categorical: Sequence[str] = (),
-    types: Mapping[str, Any] | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    group: str | None = None,
-    time: str | None = None,
-    folds: str = "auto",
-    **limit_settings: Any,
-) -> Suite:
-    """The tables of a manifest; with `pinned`, those of a list in conf/suite/tables.csv. See docs/data.md."""
-    root, limits = Path(str(path)).expanduser(), Limits(**limit_settings)
-    reading, cutting = _reading(categorical, types, decimal, encoding), Cutting(splits, seed, folds, group, time)
+@passes_on(FileSettings, Limits)
+def folder(seed: int, splits: int, path: str, pinned: str | None = None, **settings: Any) -> Suite:
+    """The tables of a manifest; with `pinned`, those of a list in conf/suite/tables.csv."""
+    root, limits = Path(str(path)).expanduser(), settings_for(Limits, settings)
+    options = settings_for(FileSettings, settings)
+    reading, cutting = options.reading, options.cutting(splits, seed)
     manifest = read_manifest(root)
     listed = list(known_checksums(pinned) if pinned else manifest)
     if not listed:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pfnbench.processes import Worker, WorkerError
 from pfnbench.runs.folder import write_atomically, write_json
-from pfnbench.runs.worker import Worker, WorkerError
 from pfnbench.tasks import openml_client
 from pfnbench.tasks.folds import Fold
 from pfnbench.tasks.from_files import nominal_columns

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pfnbench.settings.base import passes_on
 from pfnbench.tables.targets import Reading
 from pfnbench.tasks.folds import DEFAULT_SPLITS, assigned_folds, refuse_splits
 from pfnbench.tasks.from_files import Cutting, entry_tasks
@@ -119,6 +120,7 @@ def _download(
     return Suite(tasks, skipped)
 
 
+@passes_on(Limits)
 def suite(
     seed: int,
     splits: int,

@@ -17,7 +17,7 @@ from pfnbench.baselines.classical import Linear
 from pfnbench.baselines.gp import FittedGP
 from pfnbench.baselines.tuner import best_params, configured, search
 from pfnbench.harness.methods import resolve_methods
-from pfnbench.scoring import class_probabilities
+from pfnbench.scoring.estimators import class_probabilities
 from pfnbench.tasks import seeded_folds
 
 TUNED = ["xgboost", "catboost", "lightgbm", "random_forest", "linear", "svm", "mlp"]

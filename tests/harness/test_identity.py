@@ -8,11 +8,11 @@ import sys
 import pytest
 from support import ROOT, TINY_RUN, refusal, run, settings_of
 
+from pfnbench import fingerprint
 from pfnbench.baselines.boosters import CatBoost, XGBoost
 from pfnbench.harness.evaluate import Evaluation, score
 from pfnbench.harness.methods import TrainedModel
 from pfnbench.harness.store import read_scores
-from pfnbench.runs import fingerprint
 
 PLUGIN = '''
 from sklearn.linear_model import Ridge

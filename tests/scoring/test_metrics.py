@@ -8,7 +8,8 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from support import house_task
 
-from pfnbench.scoring import LEVELS, METRICS, Predictions, blend, mean_baseline, predict, scores_of
+from pfnbench.scoring import LEVELS, METRICS, Predictions, blend, scores_of
+from pfnbench.scoring.estimators import mean_baseline, predict
 from pfnbench.scoring.parquet import read_predictions, write_predictions
 from pfnbench.scoring.registry import Metrics
 

@@ -6,7 +6,7 @@ from support import run
 
 from pfnbench.cli.help import names_in
 from pfnbench.report.entries import with_entries
-from pfnbench.runs.parts import build, checked
+from pfnbench.settings.parts import build, checked
 from pfnbench.studies import sweep
 from pfnbench.studies.ablation import worth_table
 from pfnbench.studies.dva.claims import Estimate, _failure_of_va, estimate
