@@ -1,7 +1,7 @@
-question: How long do fitting, predicting, training and solving take, and how much memory do they need?
+question: How long do fitting, predicting and training take, and how much memory do they need?
 code: pfnbench.studies.speed
 small:
-  parts: [cpu]  # or any of sizes, real_tables, throughput, solver, overhead, report, encoding; gpu needs CUDA
+  parts: [cpu]  # or any of sizes, real_tables, throughput, overhead, report, encoding; gpu needs CUDA
   threads: 2
   sizes:  # 0 classes is regression
     - {rows: 1000, features: 20, classes: 2, methods: [kernel, tabpfn_small, catboost]}
@@ -20,7 +20,6 @@ small:
     cnn dva: {prior: scm, model: cnn}
     rnn dva: {prior: scm, model: rnn}
     lstm dva: {prior: scm, model: lstm}
-  scenarios: 5000
   overhead: {methods: [linear, lightgbm, kernel], tables: [breast_cancer, diabetes], cells: 100}
   report_cells: 100000
   encoded_rows: [10000, 100000, 1000000]
@@ -34,7 +33,6 @@ small:
 smoke:
   sizes: [{rows: 50, features: 6, classes: 2, methods: [kernel]}]
   training: {trainer.max_steps: 1, trainer.draws: 1, prior.rows: [20, 30]}
-  scenarios: 10
   overhead: {methods: [mean], tables: [diabetes], cells: 2}
   report_cells: 400
   encoded_rows: [200]

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from sklearn.datasets import make_classification, make_friedman1
@@ -28,7 +27,6 @@ from pfnbench.runs.worker import Worker
 from pfnbench.studies import encoding_speed, report_speed
 from pfnbench.studies.study import Scores, Study
 from pfnbench.tasks import Task
-from pfnbench.tasks.powerflow import ieee33, reference_voltages
 
 Measure = Callable[[], Section]
 
@@ -139,17 +137,6 @@ def overhead_table(evaluations: list[EvaluateSettings]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index").rename_axis(["method", "table"])
 
 
-def solver_table(scenarios: int) -> pd.DataFrame:
-    feeder = ieee33()
-    loads, few = feeder.sample_loads(30, scenarios, np.random.default_rng(0)), max(2, scenarios // 200)
-    reference_voltages(loads[:1])
-    rates = {
-        "batched": scenarios / timed(feeder.voltages, loads),
-        "pandapower": few / timed(reference_voltages, loads[:few]),
-    }
-    return pd.Series(rates).rename_axis("solver").to_frame("scenarios a second")
-
-
 def gpu_size_table(study: Study) -> pd.DataFrame:
     rows = []
     for size in study.settings.sizes:
@@ -191,11 +178,6 @@ def real_tables(study: Study) -> Measure:
 def throughput(study: Study) -> Measure:
     runs = _one_at_a_time(study, study.settings.models, {}, "{}")
     return lambda: Section("Training", [Table("throughput", "On one thread.", throughput_table(study, runs), True)])
-
-
-def solver(study: Study) -> Measure:
-    scenarios = study.settings.scenarios
-    return lambda: Section("Power flow", [Table("solver", "Loads within ±30%.", solver_table(scenarios), True)])
 
 
 def overhead(study: Study) -> Measure:
@@ -245,7 +227,7 @@ def gpu(study: Study) -> Measure:
 
 def plan(study: Study) -> list[Measure]:
     """The part `cpu` stands for all but `gpu`; `real_tables` is among them if there is a folder of tables."""
-    parts = {part.__name__: part for part in (sizes, real_tables, throughput, solver, overhead, report, encoding, gpu)}
+    parts = {part.__name__: part for part in (sizes, real_tables, throughput, overhead, report, encoding, gpu)}
     chosen = set(study.parts("cpu", *parts))
     if "cpu" in chosen:
         chosen |= parts.keys() - ({"gpu"} if study.command.data else {"gpu", "real_tables"})
