@@ -11,12 +11,11 @@ install: .venv/.installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
 
+# Trains and compares three attention rules, then sets the shipped model beside tuned baselines.
 demo: install
-	$(BIN)/pfnbench train -m model.attention=va,dva trainer.max_steps=400 trainer.validations=4 out=$(DEMO)/models
-	$(BIN)/pfnbench evaluate suite=gp 'methods=[$(DEMO)/models,exact_gp,mean]' out=$(DEMO)/gp > /dev/null
-	$(BIN)/pfnbench report $(DEMO)/gp --group-by attention
-	$(BIN)/pfnbench evaluate suite=bundled 'methods=[kernel,xgboost,lightgbm,random_forest,linear]' \
-		'budgets=[0,5]' folds=2 out=$(DEMO)/tables
+	$(BIN)/pfnbench reproduce examples/attention.yaml out=$(DEMO)/attention
+	$(BIN)/pfnbench evaluate suite=bundled suite.max_rows=1000 'methods=[kernel,xgboost,lightgbm,linear]' \
+		'budgets=[0,3]' folds=2 out=$(DEMO)/tables
 
 # Compresses the scores in results/, and rewrites the generated tables and figures of the README and the docs.
 docs: install

@@ -1,4 +1,7 @@
-"""Runs each page's `python` and `bash` blocks in order. `sh` blocks need other machines or a fresh clone."""
+"""Runs each page's `python` and `bash` blocks in order. `sh` blocks take long, or need other machines.
+
+A `yaml` block that starts with a comment is first saved under the name in that comment.
+"""
 
 import re
 import shutil
@@ -18,6 +21,10 @@ WITH_EXAMPLES = [page for page in PAGES if blocks_of(page) and page.name != "stu
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples_run(page, here, monkeypatch):
     shutil.copytree(ROOT / "examples" / "extension", here, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "examples", here / "examples")
+    for _, text in blocks_of(page, "yaml"):
+        if text.startswith("# "):
+            (here / text.splitlines()[0].removeprefix("# ")).write_text(text)
     monkeypatch.setattr(sys, "path", [*sys.path, str(here)])
     for language, code in blocks_of(page):
         if language == "python":
@@ -25,7 +32,7 @@ def test_examples_run(page, here, monkeypatch):
             continue
         for command in code.replace("\\\n", "").splitlines():
             run(command.removeprefix("pfnbench "))
-    for scores in here.glob("runs/*/scores.csv"):
+    for scores in here.glob("runs/**/scores.csv"):
         assert all(",ok," in line for line in scores.read_text().splitlines()[1:])
 
 
@@ -36,7 +43,8 @@ def anchors_of(page):
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         path = page.parent / target if target else page
         assert path.exists(), target
         assert not anchor or anchor in anchors_of(path), f"{target}#{anchor}"

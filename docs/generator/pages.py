@@ -7,11 +7,11 @@ import os
 import re
 from pathlib import Path
 
-from docs.generator import results, summaries
+from docs.generator import reference, results, summaries
 from docs.generator.results import ROOT, Figure
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-FUNCTIONS = {name: getattr(module, name) for module in (results, summaries) for name in module.__all__}
+FUNCTIONS = {name: getattr(module, name) for module in (reference, results, summaries) for name in module.__all__}
 # An example between backticks is not a generated part.
 GENERATED = re.compile(r"(?<!`)(<!-- generated: (.*?) -->).*?<!-- end -->", re.DOTALL)
 

@@ -23,14 +23,24 @@ from pfnbench.tasks import Task
 
 
 def on_dense_numbers(task: Task, model: Any) -> Pipeline:
-    """A regressor sees a standardised target."""
+    """A scikit-learn model behind the preprocessing that our own baselines get.
+
+    Numbers are imputed and scaled, categories are one-hot, and a regressor sees a standardised target.
+
+    Example:
+        on_dense_numbers(task, KNeighborsRegressor()).fit(task.x, task.y)
+    """
     if not task.classes:
         model = TransformedTargetRegressor(model, transformer=StandardScaler(), check_inverse=False)
     return Pipeline([("prepare", dense_numbers(task.column_types)), ("model", model)])
 
 
 def in_pipeline(kind: str, space: Space) -> Space:
-    """Parameter names as `on_dense_numbers` exposes them."""
+    """A model's search space, under the names that its parameters have within `on_dense_numbers`.
+
+    Example:
+        in_pipeline("regression", {"n_neighbors": range(1, 30)})
+    """
     prefix = "model__" if kind == "classification" else "model__regressor__"
     return {prefix + name: values for name, values in space.items()}
 

@@ -19,7 +19,9 @@ class PerturbSettings(OpenSettings):
 
     prefix: ClassVar[str] = "perturb."
     chosen: dict[str, Any] = field(default_factory=dict)
-    where: str | None = setting(None, "the rows to damage; else each one's own", choices=("train", "test", "both"))
+    where: str | None = setting(
+        None, "the rows to damage; each kind has its default", choices=("train", "test", "both")
+    )
     seeds: list[int] = setting([0], "each level runs once for each of these; a number N means the first N")
 
     def __post_init__(self) -> None:
@@ -48,21 +50,25 @@ class EvaluateSettings(CommandSettings):
     command: ClassVar[str] = "evaluate"
     parts: ClassVar[tuple[str, ...]] = ("suite",)
     suite: Part = field(default_factory=lambda: Part("pfnbench.tasks.local.bundled"))
-    out: str = setting("runs/evaluate", "the command adds a digest of its overrides, so that repeating it carries on")
-    methods: list[Any] = setting(DEFAULT_METHODS, "{LABEL: NAME} renames one")
+    out: str = setting("runs/evaluate", "the folder; the command line adds a digest of its settings to this default")
+    methods: list[Any] = setting(
+        DEFAULT_METHODS, "baselines, shipped models and runs' folders; {LABEL: NAME} renames one"
+    )
     options: dict[str, Any] = setting({}, "options.METHOD.SETTING=value changes a method's YAML")
     budgets: list[float] = setting([0.0], "seconds of tuning; 0 is the library's defaults")
-    candidates: int | None = setting(None, "tune by count instead, which repeats exactly", least=1)
+    candidates: int | None = setting(
+        None, "tune by this many settings instead of by time, which repeats exactly", least=1
+    )
     spaces: str = setting("narrow", "the search spaces", choices=("narrow", "paper"))
     splits: int = setting(10, "a table without folds of its own is cut into this many", least=2)
-    folds: int | None = setting(3, "the first so many are run; null runs all", least=1)
-    seed: int = setting(0, "of the folds, the methods and the perturbations", least=0)
+    folds: int | None = setting(3, "how many of the folds to run; null runs all", least=1)
+    seed: int = setting(0, "seeds the folds, the methods and the perturbations", least=0)
     perturb: PerturbSettings = field(default_factory=PerturbSettings)
-    threads: int = setting(1, "for every method alike", least=1)
-    workers: int | None = setting(None, "cores / threads", least=1)
+    threads: int = setting(1, "for each fit, whatever the method", least=1)
+    workers: int | None = setting(None, "fits at once; by default, the cores over the threads", least=1)
     scheduler: str | None = setting(None, "a Dask scheduler's address")
     device: str = setting("cpu", "for PFNs and other networks; auto takes CUDA where there is one")
-    timeout_s: float = setting(3600.0, "for one fit and its predictions", least=0.001)
+    timeout_s: float = setting(3600.0, "seconds allowed for one fit and its predictions", least=0.001)
     retry_failed: bool = setting(False, "run failed cells again")
     rescore: list[str] = setting([], "methods whose cells in `out` are deleted if other weights or code made them")
     reuse: str | None = setting(None, "another evaluation's folder, whose matching cells need not run again")

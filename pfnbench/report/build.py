@@ -28,6 +28,8 @@ from pfnbench.runs.tracking import wandb_session
 from pfnbench.scoring import BUILT_IN, METRICS, Metric
 from pfnbench.tables.writing import write_csv
 
+__all__ = ["evaluation_sections"]
+
 METHOD = (
     "A score is a mean over folds and seeds. On each table it is scaled from 0, the worst method of the pool, to 1, "
     "the best, and then averaged over tables, so it depends on the pool. A win rate is the share of pairwise "
@@ -68,7 +70,17 @@ class ComputedSection(Section):
 def evaluation_sections(
     cells: pd.DataFrame, view: View = DEFAULT_VIEW, published: bool = False, prefix: str = ""
 ) -> list[Section]:
-    """For a study's own page. `prefix` keeps the files of several evaluations in one report apart."""
+    """The standard sections of a report, for a study's own page.
+
+    Args:
+        cells: `Scores.cells`.
+        view: The pool, metrics and reference; by default, those of `pfnbench report`.
+        published: Whether to add the TabPFN paper's scores.
+        prefix: What the files' names start with, which keeps several evaluations in one report apart.
+
+    Example:
+        evaluation_sections(scores["tables"].cells, prefix="tables_")
+    """
     compared = comparisons(cells, view)
     extra = {"beside published scores": _beside_the_paper(compared, prefix) if published else []}
     return [

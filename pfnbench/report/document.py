@@ -17,7 +17,7 @@ from pfnbench.runs.folder import write_atomically
 from pfnbench.settings.base import LoggerSettings
 from pfnbench.tables.writing import write_csv
 
-__all__ = ["Items", "Picture", "Section", "Table", "write_document"]
+__all__ = ["Picture", "Section", "Table"]
 
 
 @dataclass(frozen=True)

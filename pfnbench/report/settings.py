@@ -26,6 +26,9 @@ class ReportSettings:
         published: Whether to set the published scores of TabArena or the TabPFN paper beside ours.
         plugins: Modules that register metrics.
         logger: W&B, or `LoggerSettings("csv")` for files alone.
+
+    Example:
+        ReportSettings(["runs/ablation"], group_by=["attention"], reference="dva", metrics=["crps"])
     """
 
     runs: list[Any] = field(default_factory=list)

@@ -65,15 +65,22 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """A column named `X ±` is shown within the cells of the column `X`. The CSV file keeps them apart.
+    """A table of a report, written as HTML, Markdown, LaTeX and CSV.
+
+    A column named `X ±` is shown within the cells of the column `X`. The CSV file keeps them apart.
 
     Attributes:
         name: Becomes a file name, so it is never a user's text.
+        caption: A sentence, shown above the table.
+        frame: The values. An index that has a name becomes the first column.
         headline: Whether the table also goes to the terminal.
         best: For each column whose best value is bold: "high", "low" or the ideal value.
         best_by_row: Whether the columns of `best` compete within each row, in place of the rows within each column.
         formats: A column's format, such as ".0f", or "p" for p-values. By default it follows the column's values.
         csv_only: Columns that only the CSV file has.
+
+    Example:
+        Table("slowest", "The slowest fit, in seconds.", cells.groupby("method")[["fit_s"]].max(), headline=True)
     """
 
     name: str

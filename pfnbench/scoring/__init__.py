@@ -1,4 +1,7 @@
-"""Predictions are the record of an evaluation, and every score is a function of them."""
+"""Predictions are the record of an evaluation, and every score is a function of them.
+
+`LEVELS` holds the levels at which quantiles are stored, and `BUILT_IN` the built-in metrics by name.
+"""
 
 from pfnbench.scoring.blending import blend
 from pfnbench.scoring.metrics import BUILT_IN, scores_of

@@ -167,6 +167,10 @@ BUILT_IN = {name: METRICS[name] for name in METRICS.names()}
 
 
 def scores_of(predictions: Predictions, chosen: Iterable[Metric] = BUILT_IN.values()) -> dict[str, float]:
-    """The score by each metric that applies; by default, by each built-in one."""
+    """The score by each metric that applies; by default, by each built-in one.
+
+    Example:
+        scores_of(predictions)["rmse"]
+    """
     scores = {metric.name: metric(predictions) for metric in chosen}
     return {name: score for name, score in scores.items() if not np.isnan(score)}

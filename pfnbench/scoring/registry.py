@@ -26,7 +26,13 @@ def merit(values: Any, best: Best) -> Any:
 
 @dataclass(frozen=True)
 class Metric:
-    """A metric with its settings fixed. `name` is its column among the scores; `register` explains the rest."""
+    """A metric with its settings fixed, as `METRICS[...]` gives it. Call it on `Predictions` for a score.
+
+    `name` is its column among the scores, and `METRICS.register` explains the other fields.
+
+    Example:
+        METRICS["coverage(level=0.5)"](predictions)
+    """
 
     name: str
     function: Callable[[Predictions], Any]
@@ -63,7 +69,7 @@ def _parse(text: str) -> tuple[str, dict[str, Any]]:
 
 
 class Metrics:
-    """The registry behind `METRICS`.
+    """The metrics, by name. `METRICS[NAME]` and `METRICS["NAME(SETTING=VALUE)"]` give a `Metric`.
 
     Example:
         >>> @METRICS.register("overshoot", kind="regression", best="low", has_units=True)

@@ -140,7 +140,11 @@ class Architecture(Part):
 
 @dataclass(frozen=True)
 class LoggerSettings(Settings):
-    """Where curves and scores go, beside the files in `out`. An unset value comes from W&B's own variable."""
+    """Where curves and scores go, beside the files in `out`. An unset value comes from W&B's own variable.
+
+    Example:
+        LoggerSettings("wandb", mode="online", project="ablations")
+    """
 
     prefix: ClassVar[str] = "logger."
     name: str = setting("wandb", "csv does without W&B", choices=("wandb", "csv"))

@@ -94,6 +94,8 @@ def _own_document(study: Study, sections: list[Section]) -> Path:
 def reproduce(settings: StudySettings) -> Path | None:
     """Checks a whole study, then trains, evaluates and reports. Returns the report's page; None after a dry run.
 
+    What `settings.out` already holds does not run again.
+
     Example:
         reproduce(StudySettings("my_study.yaml", out="runs/mine"))
     """

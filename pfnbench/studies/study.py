@@ -26,6 +26,8 @@ from pfnbench.training.parallel import train_all
 from pfnbench.training.prepare import across_a_sweep
 from pfnbench.training.settings import TrainSettings
 
+__all__ = ["Scores", "Study", "labelled"]
+
 # What the study itself decides for its runs and evaluations.
 RESERVED = ("out", "logger", "methods", "dry_run", "metrics", "published", "plugins", "config_dirs")
 PATHS = ("suite.path", "suite.mirror", "init", "reuse")
@@ -50,7 +52,12 @@ class Training:
 
 @dataclass(eq=False)
 class Scores:
-    """An evaluation that has been declared."""
+    """An evaluation that has been declared, as `Study.evaluate` returns it.
+
+    Example:
+        cell = scores.cells.iloc[0]
+        errors = scores.predictions(cell).mean - scores.predictions(cell).target
+    """
 
     study: "Study"
     settings: EvaluateSettings
@@ -68,6 +75,7 @@ class Scores:
 
 
 def labelled(runs: Mapping[str, Path]) -> list[Mapping[str, Any]]:
+    """The runs that `Study.train` returns, as methods for `Study.evaluate`, each under its key."""
     return [{label: run} for label, run in runs.items()]
 
 
@@ -76,7 +84,12 @@ def _plain(value: Any) -> Any:
 
 
 class Study:
-    """`settings` is the study's file at one scale, and `command` the settings of `reproduce`.
+    """What a study's own `plan` and `sections` are given.
+
+    Attributes:
+        settings: The entries of the study's file, at the chosen scale.
+        command: The `StudySettings` of the command.
+        out: The study's folder.
 
     Example:
         runs = study.train({"va": {"model.attention": "va"}})

@@ -13,7 +13,20 @@ DEFAULT_SPLITS = 10
 
 
 def seeded_folds(y: np.ndarray, kind: str, splits: int, seed: int) -> list[Fold]:
-    """Shuffled, and stratified where the classes are large enough."""
+    """Shuffles the rows into `splits` folds, stratified where the classes are large enough.
+
+    Args:
+        y: [rows], or [rows, outputs] for regression.
+        kind: "classification" or "regression".
+        splits: The number of folds.
+        seed: Of the shuffle.
+
+    Returns:
+        Each fold's training rows and test rows.
+
+    Example:
+        (train, test), *others = seeded_folds(np.arange(20.0), "regression", splits=5, seed=0)
+    """
     if len(y) < splits:
         raise ValueError(f"{len(y)} rows are too few for {splits} folds.")
     stratified = kind == "classification" and np.unique(y, return_counts=True)[1].max() >= splits
@@ -79,6 +92,9 @@ class Splitter:
     Attributes:
         groups: [rows], equal for rows that must share a fold.
         times: [rows], anything that sorts in the order of time.
+
+    Example:
+        Task.from_table("visits", "regression", x, y, 5, 0, splitter=Splitter(groups=patients))
     """
 
     groups: np.ndarray | None = None

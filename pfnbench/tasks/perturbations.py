@@ -12,6 +12,8 @@ from pydantic import Field
 from pfnbench.priors.base import derive_seed
 from pfnbench.tasks.task import Task
 
+__all__ = ["PERTURBATIONS"]
+
 Share = Annotated[float, Field(gt=0, le=1)]
 Function = TypeVar("Function", bound=Callable[..., Task])
 ROWS = {"train": "training rows", "test": "test rows", "both": "all rows"}
@@ -33,6 +35,8 @@ class Perturbation:
 
 
 class Perturbations(dict[str, Perturbation]):
+    """The perturbations, by name."""
+
     def register(
         self,
         name: str,

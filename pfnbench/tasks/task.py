@@ -75,7 +75,10 @@ class Task:
         folds: list[Fold] | None = None,
         splitter: Splitter | None = None,
     ) -> "Task":
-        """Without `folds`, the `splitter` cuts up to `splits` that can be scored; by default it shuffles the rows."""
+        """A task from a frame and its target, which may hold any labels.
+
+        Without `folds`, the `splitter` cuts up to `splits` folds that can be scored. By default it shuffles the rows.
+        """
         y, labels = (
             pd.factorize(target.astype(str), sort=True) if kind == "classification" else (target.to_numpy(float), None)
         )
@@ -88,6 +91,7 @@ class Task:
 
     @property
     def classes(self) -> int:
+        """The number of classes, or 0 for regression."""
         return int(self.y.max()) + 1 if self.kind == "classification" else 0
 
     @property
@@ -122,7 +126,17 @@ class Task:
 
 @dataclass(frozen=True)
 class Suite:
-    """`notes` go into the report."""
+    """What a suite's function returns.
+
+    Attributes:
+        tasks: Its tables, each with a name of its own.
+        notes: Sentences for the report, such as which tables were skipped.
+
+    Example:
+        def my_suite(seed, splits):
+            x, y = load_diabetes(return_X_y=True, as_frame=True)
+            return Suite([Task.from_table("diabetes", "regression", x, y, splits, seed)])
+    """
 
     tasks: list[Task]
     notes: list[str] = field(default_factory=list)
