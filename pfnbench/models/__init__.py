@@ -14,6 +14,7 @@ from pfnbench.models.rows.attention import AttentionRule, DecoupledValueAttentio
 from pfnbench.models.rows.backbones import Backbone
 from pfnbench.models.rows.model import RowPFN
 from pfnbench.models.rows.residual import ResidualDecoupledValueAttention
+from pfnbench.models.steered.model import SteeredPFN
 from pfnbench.models.storage import load_model
 from pfnbench.models.tabpfn import TabPFN
 
@@ -31,6 +32,7 @@ __all__ = [
     "Readout",
     "ResidualDecoupledValueAttention",
     "RowPFN",
+    "SteeredPFN",
     "TabPFN",
     "VanillaAttention",
     "check_context_order",
