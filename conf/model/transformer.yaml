@@ -1,7 +1,7 @@
 # The settings of the attention rule and of the backbone go beside these, such as model.solver_steps for residual_dva.
 architecture: row
 backbone: transformer
-attention: dva       # va, dva or residual_dva
+attention: dva       # va, dva, residual_dva, dva_feedback or dva_query_feedback
 similarity: softmax  # softmax, linear or rbf
 width: 64
 layers: 3

@@ -1,4 +1,4 @@
-# Nearly linear, nearly noise-free functions of 64 inputs: the prior for power flow.
+# Nearly linear, nearly noise-free functions of 64 inputs: the prior of the slides' variants in the power-flow study.
 defaults:
   - gp
   - _self_

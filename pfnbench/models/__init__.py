@@ -12,11 +12,13 @@ from pfnbench.models.properties import (
 from pfnbench.models.registry import ARCHITECTURES, ATTENTION_RULES, BACKBONES, SIMILARITIES
 from pfnbench.models.rows.attention import AttentionRule, DecoupledValueAttention, NetworkSettings, VanillaAttention
 from pfnbench.models.rows.backbones import Backbone
+from pfnbench.models.rows.feedback import FeedbackAttention, QueryFeedbackAttention
 from pfnbench.models.rows.model import RowPFN
 from pfnbench.models.rows.residual import ResidualDecoupledValueAttention
 from pfnbench.models.steered.model import SteeredPFN
 from pfnbench.models.storage import load_model
 from pfnbench.models.tabpfn import TabPFN
+from pfnbench.models.two_stream.model import TwoStreamPFN
 
 __all__ = [
     "ARCHITECTURES",
@@ -27,13 +29,16 @@ __all__ = [
     "AttentionRule",
     "Backbone",
     "DecoupledValueAttention",
+    "FeedbackAttention",
     "KernelPFN",
     "NetworkSettings",
+    "QueryFeedbackAttention",
     "Readout",
     "ResidualDecoupledValueAttention",
     "RowPFN",
     "SteeredPFN",
     "TabPFN",
+    "TwoStreamPFN",
     "VanillaAttention",
     "check_context_order",
     "check_depends_on_query",

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pfnbench.models.distributions import Predictive
+from pfnbench.models.distributions import Classes, Density, Predictive
 from pfnbench.priors.base import Context, Domain
 
 
@@ -19,6 +19,8 @@ class PFN(nn.Module, ABC):
     inference_dtype = torch.float64
     inference_mode = False  # whether estimators may encode under `torch.inference_mode`, which is faster
     takes_weights = False  # whether `encode` heeds the context's row weights
+    takes_mixed_batches = False  # whether it has `forward_mixed`; otherwise training splits such a batch by kind
+    takes_autocast = False  # whether it can train with trainer.precision=bf16-mixed
 
     def __init__(self, domain: Domain) -> None:
         super().__init__()
@@ -46,6 +48,24 @@ class PFN(nn.Module, ABC):
 
     def forward(self, context: Context, x: Tensor) -> Predictive:
         return self.answer(self.encode(context), x)
+
+    def forward_mixed(self, context: Context, classes: Tensor, x: Tensor) -> tuple[Classes, Density]:
+        """Both kinds of answer, for tables that each have their own `classes` [tables]. Each table uses one of them."""
+        raise NotImplementedError
+
+    def compilable(self) -> list[tuple[nn.Module, str]]:
+        """The methods that `trainer.compile` compiles, each as a module and a name. None may read a tensor's values."""
+        return []
+
+
+def full_precision(like: Tensor) -> torch.autocast:
+    """Switches autocast off on that tensor's device, for steps that bfloat16's three digits would spoil."""
+    return torch.autocast(like.device.type, enabled=False)
+
+
+def norm(tokens: Tensor) -> Tensor:
+    """A layer norm without weights."""
+    return nn.functional.layer_norm(tokens, tokens.shape[-1:])
 
 
 def mlp(inputs: int, hidden: int, outputs: int, output_gain: float = 1.0) -> nn.Sequential:

@@ -10,6 +10,7 @@ import safetensors
 import safetensors.torch
 import torch
 
+from pfnbench.formats import check_version
 from pfnbench.models.base import PFN
 from pfnbench.models.kernel.migration import FORMAT_1_SETTINGS, migrate_weights
 from pfnbench.models.registry import ARCHITECTURES, ATTENTION_RULES
@@ -38,8 +39,8 @@ def migrate_model_settings(settings: dict[str, Any], format_version: int) -> dic
     return settings
 
 
-def serialise_model(model: PFN, config: dict[str, Any], training: dict[str, Any]) -> bytes:
-    """`config` is the run's; its `model` entry rebuilds the network."""
+def serialise_model(model: PFN, config: dict[str, Any], training: dict[str, Any], half: bool = False) -> bytes:
+    """`config` is the run's; its `model` entry rebuilds the network. `half` stores float32 weights as float16."""
     record = {
         "format_version": FORMAT_VERSION,
         "config": config,
@@ -48,6 +49,8 @@ def serialise_model(model: PFN, config: dict[str, Any], training: dict[str, Any]
         "training": training,
     }
     weights = {name: tensor.detach().cpu().contiguous() for name, tensor in model.state_dict().items()}
+    if half:
+        weights |= {name: tensor.half() for name, tensor in weights.items() if tensor.dtype == torch.float32}
     return safetensors.torch.save(weights, metadata={"pfnbench": json.dumps(record)})
 
 
@@ -76,11 +79,7 @@ def read_record(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is truncated, or is not a safetensors file ({error}).") from None
     except (KeyError, json.JSONDecodeError):
         raise ValueError(f"{path} was not written by pfnbench.") from None
-    if record["format_version"] > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {record['format_version']}, newer than this release's {FORMAT_VERSION}. "
-            "Upgrade pfnbench."
-        )
+    check_version(path, record["format_version"], FORMAT_VERSION)
     return record
 
 

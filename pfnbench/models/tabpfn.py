@@ -11,39 +11,43 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pfnbench.models.base import PFN, mlp
+from pfnbench.models.base import PFN, full_precision, mlp, norm
 from pfnbench.models.distributions import Bars, Classes, Predictive, Rescaled
+from pfnbench.models.projections import Projections
 from pfnbench.models.registry import ARCHITECTURES
 from pfnbench.models.scaling import TableScaling
-from pfnbench.priors.base import Context, Domain
+from pfnbench.priors.base import Context, Domain, to_device
 
 NEIGHBOURS = (0, 1, 3)
 Cache = tuple[Tensor, Tensor]
 
 
-def norm(tokens: Tensor) -> Tensor:
-    return functional.layer_norm(tokens, tokens.shape[-1:])
+class Attention(Projections):
+    """Attends along the second-to-last dimension of tokens that are already normalised."""
 
-
-class Attention(nn.Module):
-    """Attends along the second-to-last dimension."""
+    # Stored weights and pickles may name the four maps without the `to_`.
+    MAPS = ("query", "key", "value", "output")
 
     def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.query, self.key, self.value, self.output = (nn.Linear(width, width, bias=False) for _ in range(4))
-        self.key.load_state_dict(self.query.state_dict())
+        super().__init__(width, heads, affine=False)
 
-    def _split(self, tokens: Tensor) -> Tensor:
-        return tokens.flatten(0, 1).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        for name in self.MAPS:
+            if f"{prefix}{name}.weight" in state_dict:
+                state_dict[f"{prefix}to_{name}.weight"] = state_dict.pop(f"{prefix}{name}.weight")
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        maps = {f"to_{name}" if name in self.MAPS else name: module for name, module in state["_modules"].items()}
+        super().__setstate__(state | {"_modules": {"norm": nn.Identity()} | maps})
 
     def remember(self, key_source: Tensor, value_source: Tensor) -> Cache:
-        return self._split(self.key(key_source)), self._split(self.value(value_source))
+        return self.keys(key_source.flatten(0, 1)), self.values(value_source.flatten(0, 1))
 
     def forward(self, tokens: Tensor, cache: Cache, sharpness: float = 1.0) -> Tensor:
-        queries = self._split(self.query(tokens))
+        queries = self.queries(tokens.flatten(0, 1))
         read = functional.scaled_dot_product_attention(queries, *cache, scale=sharpness / queries.shape[-1] ** 0.5)
-        return self.output(read.transpose(1, 2).reshape(tokens.shape))
+        return self.output(read).view(tokens.shape)
 
 
 class Layer(nn.Module):
@@ -83,6 +87,7 @@ class TabPFN(PFN):
     max_features = 500
     max_cells = 400_000
     inference_dtype = torch.float32
+    takes_autocast = True
 
     def __init__(
         self,
@@ -108,6 +113,9 @@ class TabPFN(PFN):
         self.layers: Any = nn.ModuleList(Layer(width, heads, hidden) for _ in range(layers))
         self.class_head = mlp(width, 2 * hidden, max(1, domain.max_classes))
         self.bar_head = mlp(width, 2 * hidden, buckets)
+
+    def compilable(self) -> list[tuple[nn.Module, str]]:
+        return [(layer, name) for layer in self.layers for name in ("mix_features", "finish")]
 
     def _cells(self, z: Tensor) -> Tensor:
         """Each cell with two neighbours, which tells columns apart without positions."""
@@ -147,9 +155,11 @@ class TabPFN(PFN):
         shuffler = torch.Generator().manual_seed(0)
         members = []
         for _ in range(1 if self.training else self.members if classes else self.regression_members):
-            columns, labels = (torch.randperm(size, generator=shuffler).to(z.device) for size in (z.shape[-1], classes))
+            orders = (torch.randperm(size, generator=shuffler) for size in (z.shape[-1], classes))
+            columns, labels = (to_device(order, z.device) for order in orders)
             if classes:
-                targets = functional.one_hot(labels[y.long()] + 1, self.embed_target.in_features).to(self.dtype)
+                places = torch.arange(-1, self.domain.max_classes, device=y.device)
+                targets = (labels[y.long()][..., None] == places).to(self.dtype)
             else:
                 targets = functional.pad(y[..., None], (0, self.domain.max_classes))
             members.append(Member(columns, labels, self._remember(z[..., columns], targets)))
@@ -161,8 +171,9 @@ class TabPFN(PFN):
         z = scaling.features(x).repeat_interleave(outputs, 0)
         log_masses = []
         for member in members:
-            features = self._describe(z[..., member.columns], member.caches)
-            logits = self.class_head(features)[..., member.labels] if scaling.y is None else self.bar_head(features)
+            features = self._describe(z[..., member.columns], member.caches).to(self.dtype)
+            with full_precision(x):
+                logits = self.class_head(features)[..., member.labels] if scaling.y is None else self.bar_head(features)
             log_masses.append((logits.double() / (1 if self.training else self.temperature)).log_softmax(-1))
         averaged = torch.stack(log_masses).logsumexp(0)
         if scaling.y is None:

@@ -5,19 +5,40 @@ its index, in a single column of y.
 """
 
 import hashlib
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from operator import itemgetter
+from typing import Any, Literal, Protocol, Self
 
 import torch
 from torch import Tensor
 
 
-def _tensors_on(device: torch.device, holder: object) -> dict[str, Any]:
-    return {name: value.to(device) for name, value in vars(holder).items() if isinstance(value, Tensor)}
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy to a GPU is queued, so the host does not wait for the work that is already there."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+class TensorFields:
+    """A dataclass whose tensors move together, with those of the dataclasses inside it."""
+
+    def _map(self: Any, function: Callable[[Tensor], Tensor]) -> Any:
+        changed = {}
+        for item in fields(self):
+            if isinstance(value := getattr(self, item.name), Tensor | TensorFields):
+                changed[item.name] = function(value) if isinstance(value, Tensor) else value._map(function)
+        return replace(self, **changed)
+
+    def to(self, device: torch.device | str) -> Self:
+        return self._map(lambda tensor: to_device(tensor, torch.device(device)))
+
+    def pin_memory(self) -> Self:
+        """The DataLoader calls this for a GPU."""
+        return self._map(lambda tensor: tensor.contiguous().pin_memory())
 
 
 @dataclass(frozen=True)
-class Context:
+class Context(TensorFields):
     """The labelled rows that a model conditions on. `classes` is 0 for regression."""
 
     x: Tensor
@@ -25,9 +46,6 @@ class Context:
     classes: int = 0
     categorical: Tensor | None = None  # bool [tables, columns]
     weight: Tensor | None = None  # positive [tables, rows]
-
-    def to(self, device: torch.device) -> "Context":
-        return replace(self, **_tensors_on(device, self))
 
     def categorical_mask(self) -> Tensor:
         if self.categorical is not None:
@@ -39,7 +57,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Batch(TensorFields):
     """Tables of one shape. Priors with a closed-form posterior add its mean and standard deviation."""
 
     context: Context
@@ -53,8 +71,35 @@ class Batch:
         """The first `rows` rows become the context, and the rest the queries."""
         return cls(Context(x[:, :rows], y[:, :rows], classes, categorical), x[:, rows:], y[:, rows:])
 
-    def to(self, device: torch.device) -> "Batch":
-        return replace(self, context=self.context.to(device), **_tensors_on(device, self))
+    @property
+    def tables(self) -> int:
+        return len(self.x_query)
+
+
+@dataclass(frozen=True)
+class MixedBatch(TensorFields):
+    """Tables of one shape, each with its own kind of task.
+
+    `classes` [tables] is 0 where y holds numbers. `batch.context.classes` is the largest of them.
+
+    Example:
+        batches = BatchedSCMPrior().sample_mixed(generator_for(0)).by_kind()
+    """
+
+    batch: Batch
+    classes: Tensor
+
+    @property
+    def tables(self) -> int:
+        return self.batch.tables
+
+    def by_kind(self) -> list[Batch]:
+        """The same tables, as one ordinary batch for each number of classes."""
+        batches = []
+        for classes in self.classes.unique().tolist():
+            chosen = self.batch._map(itemgetter(self.classes == classes))
+            batches.append(replace(chosen, context=replace(chosen.context, classes=classes)))
+        return batches
 
 
 @dataclass(frozen=True)
@@ -79,6 +124,13 @@ class Domain:
 
 
 class Prior(Protocol):
+    """Takes all its randomness from the generator, which lies on the CPU.
+
+    Training uses two further abilities where a prior has them. If `sample` also takes a `device`, it is given the one
+    that trains. A method `sample_mixed(generator, progress)`, which returns a `MixedBatch`, is used instead of
+    `sample`; `progress` is the share of the run's budget that is spent.
+    """
+
     @property
     def domain(self) -> Domain: ...
 

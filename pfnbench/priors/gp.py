@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 
 import torch
-from gpytorch import kernels
+from gpytorch.kernels.kernel import sq_dist
 from torch import Tensor
 
-from pfnbench.priors.base import Batch
+from pfnbench.priors.base import Batch, to_device
 from pfnbench.priors.draws import Draws, Range
 from pfnbench.priors.functions import FunctionPrior
 
 MATERN_ORDERS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5}
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -28,38 +29,48 @@ class GPPrior(FunctionPrior):
         if self.kernel not in ("rbf", *MATERN_ORDERS):
             raise ValueError(f"Unknown kernel {self.kernel!r}; choose from rbf, {', '.join(MATERN_ORDERS)}.")
 
-    def sample(self, generator: torch.Generator) -> Batch:
+    def sample(self, generator: torch.Generator, device: torch.device = CPU) -> Batch:
+        """The random numbers are drawn on the CPU, so the batch is the same on any device, up to rounding."""
         draws = Draws(generator)
         x, rows = self.inputs(draws)
-        # GPyTorch's own sampling approximates above 800 rows, so take its dense kernel and factorise it here.
-        with torch.no_grad():
-            covariance = torch.stack([self.covariance(draws, table) for table in x]) * self.signal_variance
-        noise = x.new_tensor([draws.scale(self.noise_variance) for _ in x])
-        covariance.diagonal(dim1=1, dim2=2).add_(noise[:, None])
+        x = to_device(x, device)
+        # GPyTorch's own sampling approximates above 800 rows, so the dense covariance is factorised here.
+        covariance = self.covariance(draws, x) * self.signal_variance
+        noise = torch.tensor([draws.scale(self.noise_variance) for _ in range(self.tables)], dtype=x.dtype)
+        covariance.diagonal(dim1=1, dim2=2).add_(to_device(noise[:, None], device))
 
         # Context and queries share one factor, whose lower blocks are the posterior.
-        factor = torch.linalg.cholesky(covariance)
-        white = draws.normal(*x.shape[:2], self.outputs).double()
+        factor, failed = torch.linalg.cholesky_ex(covariance, check_errors=x.is_cpu)
+        white = to_device(draws.normal(*x.shape[:2], self.outputs).double(), device)
+        # To raise on a GPU, the host would have to wait for it. Training skips a step whose y is NaN.
+        white = white.masked_fill(failed[:, None, None] > 0, torch.nan)
         mean = factor[:, rows:, :rows] @ white[:, :rows]
         std = factor[:, rows:, rows:].norm(dim=-1, keepdim=True).expand_as(mean)
         return replace(Batch.split(x, factor @ white, rows), exact_mean=mean, exact_std=std)
 
     def covariance(self, draws: Draws, x: Tensor) -> Tensor:
-        features = x.shape[1]
-        lengthscale = draws.scale(self.lengthscale) * (features**0.5 if self.per_dimension else 1)
-        scaled = x / lengthscale / (draws.normal(features) * self.ard * draws.random()).exp()
-        return dense(self.kernel, scaled)
+        """[tables, rows, rows], of unit variance. Each table of x has its own hyperparameters."""
+        lengthscales = torch.stack([self._lengthscales(draws, x.shape[-1]) for _ in range(len(x))])
+        return dense(self.kernel, x / to_device(lengthscales[:, None], x.device))
+
+    def _lengthscales(self, draws: Draws, features: int) -> Tensor:
+        shared = draws.scale(self.lengthscale) * (features**0.5 if self.per_dimension else 1)
+        return shared * (draws.normal(features) * self.ard * draws.random()).exp().double()
 
 
 def dense(name: str, x: Tensor) -> Tensor:
-    """A GPyTorch kernel with unit lengthscale and period."""
+    """GPyTorch's kernel of that name on x [..., rows, features], with unit lengthscale and period.
+
+    Its `Kernel` classes compare their two arguments on the host, which would stall a GPU. `periodic` takes one feature.
+    """
+    if name == "periodic":
+        return (-2 * (torch.pi * (x - x.mT)).sin().square()).exp()
+    squared = sq_dist(x, x, x1_eq_x2=True)
     if name == "rbf":
-        kernel = kernels.RBFKernel().double()
-    elif name == "periodic":
-        kernel = kernels.PeriodicKernel().double().initialize(period_length=1.0)
-    else:
-        kernel = kernels.MaternKernel(nu=MATERN_ORDERS[name]).double()
-    return kernel.initialize(lengthscale=1.0).forward(x, x)
+        return squared.mul_(-0.5).exp_()
+    order = MATERN_ORDERS[name]
+    distance = (2 * order * squared).sqrt()
+    return (1 + (order > 1) * distance + (order > 2) * distance.square() / 3) * (-distance).exp()
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,9 @@ class CompositionalPrior(GPPrior):
     max_terms: int = 3
 
     def covariance(self, draws: Draws, x: Tensor) -> Tensor:
+        return torch.stack([self._expression(draws, table) for table in x])
+
+    def _expression(self, draws: Draws, x: Tensor) -> Tensor:
         total = self._term(draws, x)
         for _ in range(draws.randint(2, self.max_terms) - 1):
             term = self._term(draws, x)
@@ -79,7 +93,7 @@ class CompositionalPrior(GPPrior):
     def _term(self, draws: Draws, x: Tensor) -> Tensor:
         name = draws.choice(("rbf", "matern32", "periodic", "periodic", "linear"))
         if name == "linear":
-            centred = x - draws.unit(x.shape[1])
+            centred = x - to_device(draws.unit(x.shape[1]), x.device)
             return centred @ centred.T * 6 / x.shape[1]
-        columns = x[:, [draws.randrange(x.shape[1])]] if name == "periodic" else x
+        columns = x[:, draws.randrange(x.shape[1]), None] if name == "periodic" else x
         return dense(name, columns / draws.scale(self.lengthscale))

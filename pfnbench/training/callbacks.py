@@ -58,7 +58,7 @@ class Threads(Callback):
         torch.set_num_threads(self.threads or torch.get_num_threads())
 
 
-class BudgetKeeper(Callback):
+class StopAndSave(Callback):
     """Stops at the budget, validates at even shares of it, and saves a checkpoint every so many seconds.
 
     After Ctrl-C or SIGTERM it finishes the step, saves, and raises `Stopped`. A second Ctrl-C does not wait.
@@ -67,6 +67,7 @@ class BudgetKeeper(Callback):
     def __init__(self, checkpoint: Path, checkpoint_seconds: float, validations: int) -> None:
         self.checkpoint, self.checkpoint_seconds, self.validations = checkpoint, checkpoint_seconds, validations
         self.saved_at = time.monotonic()
+        # The number of the signal that this rank has got, and of one that any rank has.
         self.received, self.agreed, self.handlers = 0, 0, ExitStack()
 
     def _note(self, number: int) -> None:
@@ -85,18 +86,18 @@ class BudgetKeeper(Callback):
         self.handlers.close()
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
-        self.stage = int(pl_module.progress * self.validations)
+        self.validations_done = int(pl_module.progress * self.validations)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
-        pl_module.account_for_step()
-        trainer.should_stop = pl_module.progress >= 1
-        due = int(pl_module.progress * self.validations) > self.stage
-        trainer.val_check_batch = 1 if due else float("inf")
         # Every rank must save and stop at the same step, whichever of them got the signal.
         overdue = time.monotonic() - self.saved_at >= self.checkpoint_seconds
-        flags = torch.tensor([self.received, overdue], device=pl_module.device)
-        self.agreed, overdue = trainer.strategy.all_gather(flags).reshape(-1, 2).amax(0).tolist()
-        if not due and (overdue or self.agreed):
+        received, overdue_ranks = pl_module.over_ranks(self.received, overdue)
+        self.agreed = int(max(received))
+        pl_module.account_for_step()
+        trainer.should_stop = trainer.should_stop or pl_module.progress >= 1
+        due = int(pl_module.progress * self.validations) > self.validations_done
+        trainer.val_check_batch = 1 if due else float("inf")
+        if not due and (any(overdue_ranks) or self.agreed):
             self._save(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
@@ -113,7 +114,7 @@ class BudgetKeeper(Callback):
             raise Stopped(self.agreed)
 
 
-class BudgetBar(Callback):
+class ProgressBar(Callback):
     """Off a terminal, each validation prints a line instead."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 
 from joblib import cpu_count
 
-from pfnbench.runs.worker import PROCESSES, follow_parent, starting_children
+from pfnbench.processes import PROCESSES, follow_parent, starting_children
 from pfnbench.training.prepare import accelerator, prepare
 from pfnbench.training.record import check_folder
 from pfnbench.training.run import train

@@ -1,19 +1,20 @@
 """From settings to a prior and an untrained model, so that a mistake is found before any long work."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from inspect import Parameter
 from typing import Any
 
 import torch
+from lightning import Callback
 
 from pfnbench.models import ARCHITECTURES, PFN
 from pfnbench.models.storage import build_model, load_model, locate_model, read_record
+from pfnbench.plugins import import_plugins
 from pfnbench.priors import Prior
 from pfnbench.priors.base import derive_seed
-from pfnbench.runs.config import import_plugins
-from pfnbench.runs.parts import build, checked, locate, named, parameters, with_defaults
-from pfnbench.runs.settings import Architecture
+from pfnbench.settings.base import Architecture, Part
+from pfnbench.settings.parts import build, checked, locate, named, parameters, with_defaults
 from pfnbench.training.settings import TrainerSettings, TrainSettings
 
 ACCELERATORS = ("cpu", "cuda", "gpu", "auto")
@@ -86,6 +87,27 @@ def _start_from(settings: TrainSettings, model: PFN) -> None:
         ) from None
 
 
+def build_callbacks(trainer: TrainerSettings) -> list[Callback]:
+    """Those of `trainer.callbacks`."""
+    callbacks = []
+    for name, values in trainer.callbacks.items():
+        prefix = f"trainer.callbacks.{name}."
+        if not (isinstance(values, Mapping) and Part.key in values):
+            raise ValueError(f"Name the callback's class, as in {prefix}{Part.key}=lightning.pytorch.callbacks.Timer.")
+        callbacks.append(build(Part.from_mapping(values), prefix))
+        if not isinstance(callbacks[-1], Callback):
+            raise ValueError(f"{prefix}{Part.key} must name a subclass of lightning.Callback.")
+    return callbacks
+
+
+def _check_abilities(model: PFN, settings: TrainSettings) -> None:
+    name, trainer = settings.model.name, settings.trainer
+    if trainer.precision != "32-true" and not model.takes_autocast:
+        raise ValueError(f"The model {name} needs float32 or more, so it cannot use trainer.precision=bf16-mixed.")
+    if trainer.compile and not model.compilable():
+        raise ValueError(f"The model {name} has no blocks that trainer.compile could compile.")
+
+
 def prepare(given: TrainSettings) -> Prepared:
     import_plugins(given.plugins)
     accelerator(given.trainer)
@@ -98,6 +120,8 @@ def prepare(given: TrainSettings) -> Prepared:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed("weights", given.seed))
         model = build_model(settings.model.to_mapping(), prior.domain)
+    _check_abilities(model, settings)
+    build_callbacks(settings.trainer)
     if given.init:
         _start_from(given, model)
     return Prepared(given, settings, prior, model)

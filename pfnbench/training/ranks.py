@@ -15,11 +15,17 @@ from pathlib import Path
 
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 
-from pfnbench.runs.config import fill
+from pfnbench.settings.config import fill
 from pfnbench.training.callbacks import STOP_SIGNALS, Stopped, handling
 from pfnbench.training.settings import TrainerSettings, TrainSettings
 
 JOB, REFUSAL = "job.json", "refusal.txt"
+RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
+
+
+def is_leader(settings: TrainerSettings) -> bool:
+    """Whether this process is the one that writes the run's files."""
+    return settings.ranks == 1 or not any(int(os.environ.get(name, 0)) for name in RANK_VARIABLES)
 
 
 def check_world_size(trainer: TrainerSettings) -> None:
@@ -65,7 +71,7 @@ def _exit_with_caller() -> None:
 
 def _main(folder: Path) -> None:
     from pfnbench.training.prepare import prepare
-    from pfnbench.training.run import is_leader, train_here
+    from pfnbench.training.run import train_here
 
     threading.Thread(target=_exit_with_caller, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -4,23 +4,30 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from pfnbench.fingerprint import fingerprint
+from pfnbench.formats import check_version
 from pfnbench.models.registry import classes_in
 from pfnbench.models.storage import FILE_NAME, migrate_model_settings, read_record
 from pfnbench.priors import scm
-from pfnbench.runs.fingerprint import fingerprint
-from pfnbench.runs.folder import differences, flatten, read_json, write_json
+from pfnbench.runs.folder import read_json, write_json
 from pfnbench.runs.provenance import provenance
+from pfnbench.settings.base import differences, flatten
 from pfnbench.training.prepare import Prepared
 
 FORMAT_VERSION = 2
 RECORD, CHECKPOINT = "run.json", "checkpoint.ckpt"
 # Settings of `trainer` that change the weights. The others may differ when a run is resumed.
 DECISIVE = ("max_steps", "max_minutes", "default_steps", "clock", "draws", "devices", "nodes")
+# So do these, where they differ from these values, under which every run was made before they existed.
+DECISIVE_IF_CHANGED = {"precision": "32-true", "save_half": False, "callbacks": {}}
 
 
 def decisive(config: dict[str, Any]) -> dict[str, Any]:
     """The part of a run's config that decides its weights."""
     trainer = {name: config["trainer"][name] for name in DECISIVE}
+    for name, usual in DECISIVE_IF_CHANGED.items():
+        if config["trainer"].get(name, usual) != usual:
+            trainer[name] = config["trainer"][name]
     if trainer["max_minutes"] is None:
         del trainer["clock"]
     if trainer["max_minutes"] is not None or trainer["max_steps"] is not None:
@@ -72,8 +79,7 @@ def check_folder(run: Prepared) -> bool:
     remedy = "Restore it, or choose another out."
     record = read_json(out / RECORD, remedy)
     try:
-        if record.get("format_version", 1) > FORMAT_VERSION:
-            raise ValueError(f"{out / RECORD} comes from a newer release. Upgrade pfnbench.")
+        check_version(out / RECORD, record.get("format_version", 1), FORMAT_VERSION)
         changed = _changes(record, run)
     except (KeyError, TypeError, AttributeError):
         raise ValueError(f"{out / RECORD} is damaged. {remedy}") from None

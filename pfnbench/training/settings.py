@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from pfnbench.runs.settings import Architecture, CommandSettings, LoggerSettings, Part, Settings, setting
+from pfnbench.settings.base import Architecture, CommandSettings, LoggerSettings, Part, Settings, setting
 
 CLOCKS = {"wall": "seconds", "cpu": "cpu_seconds"}
 
@@ -45,7 +45,7 @@ class TrainerSettings(Settings):
     max_minutes: float | None = setting(None, "spent in training steps", least=0)
     default_steps: int = setting(2000, "the limit if neither of those is set", least=0)
     clock: str = setting("wall", "cpu counts processor time, which other jobs do not use up", choices=tuple(CLOCKS))
-    draws: int = setting(1, "batches from the prior in each step, each with its own sizes", least=1)
+    draws: int = setting(1, "batches in each step, each with its own sizes; they add no memory", least=1)
     validation_batches: int = setting(16, "the same for every seed", least=1)
     validations: int = setting(10, "times in a run", least=1)
     checkpoint_seconds: float = setting(60.0, "between checkpoints", least=0)
@@ -54,6 +54,10 @@ class TrainerSettings(Settings):
     nodes: int = setting(1, "machines", least=1)
     threads: int | None = setting(None, "torch's default", least=1)
     workers: int = setting(0, "processes that sample the prior", least=0)
+    precision: str = setting("32-true", "bf16-mixed keeps float32 weights", choices=("32-true", "bf16-mixed"))
+    compile: bool = setting(False, "torch.compile the model's blocks, once for all shapes")
+    save_half: bool = setting(False, "store the finished weights in float16")
+    callbacks: dict[str, Any] = setting({}, "Lightning's or your own, as in trainer.callbacks.NAME._target_=CLASS")
 
     @property
     def ranks(self) -> int:

@@ -51,6 +51,8 @@ def test_row_variants(backbone, attention, similarity):
         TabPFN,
         partial(TabPFN, attention="dva"),
         partial(RowPFN, head="bars"),
+        partial(RowPFN, attention="dva_feedback", backbone="lstm"),
+        partial(RowPFN, attention="dva_query_feedback"),
         partial(RowPFN, **LOW_RANK),
         partial(RowPFN, head="bars", **LOW_RANK),
     ],
@@ -141,6 +143,23 @@ def test_a_dva_read_is_multi_head_attention_over_the_y_embedding(prior):
     read = reference(layer.norm(rule.embed_x(queries)), layer.norm(rule.embed_x(x)), values)[0]
     expected = read + 0.3 * rule.norm(rule._x_streams(queries, 2)[-1])
     torch.testing.assert_close(rule.read(encoded.state, queries).features[:, :, -1], expected)
+
+
+@pytest.mark.parametrize(
+    ("attention", "queries_see_y", "keys_see_y"),
+    [("dva", False, False), ("dva_query_feedback", True, False), ("dva_feedback", True, True)],
+)
+def test_the_readings_of_dva_differ_in_what_the_second_layer_sees_of_y(attention, queries_see_y, keys_see_y):
+    model, batch, reads = RowPFN(GP.domain, attention=attention, layers=2), GP.sample(generator_for(0)), []
+    states = [model.encode(replace(batch.context, y=sign * batch.context.y)) for sign in (1, -1)]
+    attend = model.rule.attend
+    model.rule.attend = lambda *parts: reads.append(parts) or attend(*parts)
+    for state in states:
+        model.answer(state, batch.x_query)
+    changed = [
+        [not torch.equal(*pair) for pair in zip(reads[layer], reads[2 + layer], strict=True)] for layer in (0, 1)
+    ]
+    assert changed == [[False, False, True], [queries_see_y, keys_see_y, True]]
 
 
 def test_the_value_stream_converges_to_the_solve():

@@ -5,13 +5,13 @@ import torch
 
 from pfnbench.cli.help import names_in
 from pfnbench.priors import Draws, generator_for
-from pfnbench.priors.gp import CompositionalPrior, GPPrior
+from pfnbench.priors.gp import CompositionalPrior, GPPrior, dense
 from pfnbench.priors.jumps import JumpPrior
 from pfnbench.priors.mixture import MixturePrior
-from pfnbench.priors.scm import SCMPrior
+from pfnbench.priors.scm import BatchedSCMPrior, SCMPrior
 from pfnbench.priors.scm.graph import sample_parents
-from pfnbench.runs.config import configure
-from pfnbench.runs.parts import build
+from pfnbench.settings.config import configure
+from pfnbench.settings.parts import build
 from pfnbench.training.settings import TrainSettings
 
 
@@ -50,6 +50,29 @@ def test_exact_posterior_matches_gpytorch(name):
 def test_draws_follow_their_posterior_at_any_size(prior):
     batch = prior.sample(generator_for(0))
     assert ((batch.y_query - batch.exact_mean) / batch.exact_std).std() == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("name", ["rbf", "matern12", "matern32", "matern52", "periodic"])
+def test_batched_kernels_are_gpytorchs(name):
+    x = 3 * torch.rand(2, 9, 1 if name == "periodic" else 3, generator=generator_for(0)).double()
+    if name == "periodic":
+        kernel = gpytorch.kernels.PeriodicKernel().double().initialize(period_length=1.0)
+    else:
+        kernel = gpytorch.kernels.RBFKernel() if name == "rbf" else gpytorch.kernels.MaternKernel(int(name[-2]) / 2)
+    torch.testing.assert_close(dense(name, x), kernel.double().initialize(lengthscale=1.0)(x).to_dense())
+
+
+def test_batches_mix_kinds_keep_to_their_budget_and_lengthen():
+    prior = BatchedSCMPrior((10, 20), (3, 3), queries=8, tiny=0, batch_cells=2400, final_rows=(40, 80))
+    assert [prior.rows_at(share) for share in (0, 0.6, 0.75, 0.9, 1)] == [(10, 20)] * 2 + [(20, 40)] + [(40, 80)] * 2
+    short, long = ([prior.sample_mixed(generator_for(key), share) for key in range(4)] for share in (0, 1))
+    assert max(mixed.tables for mixed in long) < min(mixed.tables for mixed in short)
+    assert all(40 <= mixed.batch.context.x.shape[1] <= 80 for mixed in long)
+    assert all(len(mixed.classes.unique()) > 1 for mixed in short)
+    for mixed in short:
+        parts = mixed.by_kind()
+        assert [part.context.classes for part in parts for _ in range(part.tables)] == sorted(mixed.classes.tolist())
+        assert all(set(part.y_query.flatten().tolist()) <= set(range(part.context.classes)) for part in parts[1:])
 
 
 def test_jumps_are_flat_between_few_steps():

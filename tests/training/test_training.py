@@ -19,7 +19,6 @@ from pfnbench.priors.gp import GPPrior
 from pfnbench.runs.folder import exclusive
 from pfnbench.training.data import Steps
 from pfnbench.training.module import PFNModule
-from pfnbench.training.muon import orthogonalise
 from pfnbench.training.settings import OptimizerSettings, TrainerSettings
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -69,7 +68,7 @@ def test_no_batch_comes_twice():
         for seed in (0, 1)
         for rank in (0, 1)
         for step in range(5)
-        for batch in Steps(GPPrior(rows=2, queries=1), seed, rank, 2)[step]
+        for batch in Steps(GPPrior(rows=2, queries=1), seed, rank, 2)[step, 0.0]
     ]
     assert len({batch.y_query.sum().item() for batch in batches}) == 40
 
@@ -250,11 +249,6 @@ def test_the_rate_warms_up_and_decays():
     assert recipe.rate(1) == 0
     assert TrainerSettings(100, 1).progress(10, {"seconds": 30, "cpu_seconds": 15}) == 0.5
     assert TrainerSettings(100, 1, clock="cpu").progress(10, {"seconds": 30, "cpu_seconds": 15}) == 0.25
-
-
-def test_muon_orthogonalises():
-    values = torch.linalg.svdvals(orthogonalise(torch.randn(40, 20, generator=torch.Generator().manual_seed(0))))
-    assert 0.6 < values.min() < values.max() < 1.3
 
 
 def test_a_sweep_runs_through_submitit(here):

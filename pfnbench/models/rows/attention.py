@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,9 @@ from torch.nn import functional
 
 from pfnbench.models.base import mlp
 from pfnbench.models.heads import Readout
+from pfnbench.models.projections import Projections
 from pfnbench.models.registry import ATTENTION_RULES, BACKBONES, SIMILARITIES
+from pfnbench.models.rows.backbones import Memory
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class NetworkSettings:
 
 
 class Wiring:
-    """The name under which a pickle of format 1 holds the network's settings, with those of residual DVA."""
+    """Only for pickles of format 1, which hold the network's settings and residual DVA's in a class of this name."""
 
 
 class AttentionRule(nn.Module, ABC):
@@ -64,6 +66,10 @@ class AttentionRule(nn.Module, ABC):
             state |= {name: stored[name] for name in ("solver_steps", "low_rank")}
         super().__setstate__(state)
 
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """One read, with each tensor [tables, heads, rows, channels]. A subclass may override this alone."""
+        return self.similarity.attend(queries, keys, values)
+
     @abstractmethod
     def encode(self, x: Tensor, y: Tensor, classes: int) -> Any: ...
 
@@ -71,43 +77,35 @@ class AttentionRule(nn.Module, ABC):
     def read(self, state: Any, x: Tensor) -> Readout: ...
 
 
-class Projections(nn.Module):
-    """One layer's multi-head projections."""
+Cache = tuple[Tensor, Tensor]  # a layer's keys and values
 
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        if width % heads:
-            raise ValueError(f"The width, {width}, must be a multiple of the number of heads, {heads}.")
-        self.heads = heads
-        self.norm = nn.LayerNorm(width)
-        self.to_query, self.to_key, self.to_value, self.to_output = (nn.Linear(width, width) for _ in range(4))
-        # Tied at the start, so that attention begins by favouring similar rows.
-        self.to_key.load_state_dict(self.to_query.state_dict())
 
-    def _split(self, projection: nn.Linear, stream: Tensor) -> Tensor:
-        return projection(self.norm(stream)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+class Streams(NamedTuple):
+    """The rows' tokens between two layers, each [tables, rows, width], with the backbone's memory of them.
 
-    def queries(self, stream: Tensor) -> Tensor:
-        return self._split(self.to_query, stream)
+    `main` takes in the reads. A rule that keeps y out of its queries and keys makes them from `x`, which starts as the
+    x `embedding` and never sees y.
+    """
 
-    def keys(self, stream: Tensor) -> Tensor:
-        return self._split(self.to_key, stream)
+    main: Tensor
+    memory: Memory = None
+    x: Tensor | None = None
+    x_memory: Memory = None
+    embedding: Tensor | None = None
 
-    def values(self, stream: Tensor) -> Tensor:
-        return self._split(self.to_value, stream)
-
-    def output(self, read: Tensor) -> Tensor:
-        return self.to_output(read.transpose(1, 2).flatten(2))
-
-    def folded(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """An embedding, then the value and output projections, as one weight [width, heads × inputs] and bias."""
-        values = (self.to_value.weight @ weight).unflatten(0, (self.heads, -1))
-        combined = torch.einsum("whc,hci->whi", self.to_output.weight.unflatten(1, (self.heads, -1)), values)
-        return combined.flatten(1), self.to_output(self.to_value(bias))
+    @property
+    def matched(self) -> Tensor:
+        """The stream that queries and keys come from."""
+        return self.main if self.x is None else self.x
 
 
 class LayeredRule(AttentionRule):
-    """A stack of attention layers. Its state is each layer's keys and values."""
+    """A stack of attention layers. Its state is each layer's keys and values.
+
+    The two-stream PFN runs the same layers one at a time, with `remember` and `advance`, between its own blocks.
+    """
+
+    decoupled = False  # whether queries and keys come from a stream that never sees y
 
     def __init__(self, network: NetworkSettings) -> None:
         super().__init__(network)
@@ -117,11 +115,27 @@ class LayeredRule(AttentionRule):
 
     def target_codes(self, y: Tensor, classes: int) -> Tensor:
         """[tables, rows, outputs, 1 + classes]: y itself, or a zero and the one-hot label."""
-        return functional.one_hot(y.long() + 1, classes + 1).to(y.dtype) if classes else y[..., None]
+        if not classes:
+            return y[..., None]
+        return (y[..., None] == torch.arange(-1, classes, device=y.device)).to(y.dtype)
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """One read, with each tensor [tables, heads, rows, channels]. A subclass may override this alone."""
-        return self.similarity.attend(queries, keys, values)
+    def remember(self, index: int, streams: Streams, rows: int | None = None) -> Cache:
+        """A layer's keys and values, from the first `rows` rows, which are the context."""
+        layer = self.layers[index]
+        return layer.keys(streams.matched[:, :rows]), layer.values(streams.main[:, :rows])
+
+    def advance(self, index: int, streams: Streams, cache: Cache, sharpness: Tensor | None = None) -> Streams:
+        """Every row reads the context, and the backbone takes the read in. `sharpness` scales queries and keys."""
+        layer, (keys, values) = self.layers[index], cache
+        queries = layer.queries(streams.matched)
+        if sharpness is not None:
+            queries, keys = queries * sharpness, keys * sharpness
+        read = layer.output(self.attend(queries, keys, values))
+        main, memory = self.backbone(index, streams.main, read, streams.memory)
+        if streams.x is None:
+            return Streams(main, memory)
+        x, x_memory = self.backbone(index, streams.x, streams.embedding, streams.x_memory)
+        return Streams(main, memory, x, x_memory, streams.embedding)
 
     def first_layer_weights(self, state: Any, x: Tensor) -> Tensor:
         """[tables, heads, queries, rows], for inspection."""
@@ -134,32 +148,32 @@ class LayeredRule(AttentionRule):
 class VanillaAttention(LayeredRule):
     """Queries, keys and values all come from the sum of the x and y embeddings, so outputs share nothing."""
 
-    def encode(self, x: Tensor, y: Tensor, classes: int) -> list[tuple[Tensor, Tensor]]:
-        targets = self.embed_y(functional.pad(self.target_codes(y, classes), (0, self.network.max_classes - classes)))
-        stream = (self.embed_x(x)[:, :, None] + targets).transpose(1, 2).flatten(0, 1)
-        state, memory = [], None
-        for index, layer in enumerate(self.layers):
-            state.append((layer.keys(stream), layer.values(stream)))
+    def embed_targets(self, y: Tensor, classes: int) -> Tensor:
+        """[tables × outputs, rows, width]."""
+        codes = functional.pad(self.target_codes(y, classes), (0, self.network.max_classes - classes))
+        return self.embed_y(codes).transpose(1, 2).flatten(0, 1)
+
+    def encode(self, x: Tensor, y: Tensor, classes: int) -> list[Cache]:
+        streams, state = Streams(self.embed_x(x).repeat_interleave(y.shape[-1], 0) + self.embed_targets(y, classes)), []
+        for index in range(len(self.layers)):
+            state.append(self.remember(index, streams))
             if index < len(self.layers) - 1:
-                stream, memory = self._advance(index, stream, state[index], memory)
+                streams = self.advance(index, streams, state[index])
         return state
 
-    def read(self, state: list[tuple[Tensor, Tensor]], x: Tensor) -> Readout:
+    def read(self, state: list[Cache], x: Tensor) -> Readout:
         outputs = len(state[0][0]) // len(x)
-        stream, memory = self.embed_x(x).repeat_interleave(outputs, 0), None
-        for index, cached in enumerate(state):
-            stream, memory = self._advance(index, stream, cached, memory)
-        return Readout(self.norm(stream).unflatten(0, (-1, outputs)).transpose(1, 2))
-
-    def _advance(self, index: int, stream: Tensor, cached: tuple[Tensor, Tensor], memory: Any) -> tuple[Tensor, Any]:
-        layer = self.layers[index]
-        read = layer.output(self.attend(layer.queries(stream), *cached))
-        return self.backbone(index, stream, read, memory)
+        streams = Streams(self.embed_x(x).repeat_interleave(outputs, 0))
+        for index, cache in enumerate(state):
+            streams = self.advance(index, streams, cache)
+        return Readout(self.norm(streams.main).unflatten(0, (-1, outputs)).transpose(1, 2))
 
 
 @ATTENTION_RULES.register("dva")
 class DecoupledValueAttention(LayeredRule):
     """Queries and keys come from x alone, and values from y alone. The reads add up in a stream of their own."""
+
+    decoupled = True
 
     def _x_streams(self, x: Tensor, count: int) -> list[Tensor]:
         """The backbone gets the x embedding in place of a read, which would bring y in."""
@@ -169,11 +183,11 @@ class DecoupledValueAttention(LayeredRule):
             streams.append(stream)
         return streams
 
-    def encode(self, x: Tensor, y: Tensor, classes: int) -> list[tuple[Tensor, Tensor]]:
+    def encode(self, x: Tensor, y: Tensor, classes: int) -> list[Cache]:
         codes, streams = self.target_codes(y, classes), self._x_streams(x, len(self.layers))
         return [(layer.keys(stream), codes) for layer, stream in zip(self.layers, streams, strict=True)]
 
-    def read(self, state: list[tuple[Tensor, Tensor]], x: Tensor) -> Readout:
+    def read(self, state: list[Cache], x: Tensor) -> Readout:
         """Values are affine in y, so y itself is averaged and then embedded: an output adds one column to a read."""
         *streams, last = self._x_streams(x, len(self.layers) + 1)
         means, weights, rest = [], [], 0.3 * self.norm(last)

@@ -32,6 +32,10 @@ def _weighted_sums(weights: Tensor, values: Tensor) -> Tensor:
     return (values.mT @ weights).mT
 
 
+def _widened(tensor: Tensor, width: int) -> Tensor:
+    return tensor if tensor.shape[-1] == width else functional.pad(tensor, (0, width - tensor.shape[-1]))
+
+
 class Exponential(Similarity):
     @abstractmethod
     def lift(self, queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,8 +46,8 @@ class Exponential(Similarity):
         queries, keys = self.lift(queries * shrink, keys * shrink)
         # The fused kernel, which never holds the whole matrix, wants one width for all three.
         width = max(keys.shape[-1], values.shape[-1])
-        asked, known, given = (functional.pad(part, (0, width - part.shape[-1])) for part in (queries, keys, values))
-        return functional.scaled_dot_product_attention(asked, known, given, scale=1.0)[..., : values.shape[-1]]
+        queries, keys, padded = (_widened(part, width) for part in (queries, keys, values))
+        return functional.scaled_dot_product_attention(queries, keys, padded, scale=1.0)[..., : values.shape[-1]]
 
     def _weights(self, queries: Tensor, keys: Tensor) -> Tensor:
         """As [rows, queries]: a product with a few columns of values is twice as fast this way round."""

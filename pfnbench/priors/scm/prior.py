@@ -80,12 +80,19 @@ class SCMPrior:
     def sample(self, generator: torch.Generator) -> Batch:
         draws = Draws(generator)
         rows, features = self._size(draws)
-        classes = 0
-        if draws.chance(self.classification):
-            classes = 2 if draws.chance(0.55) else draws.log_int(min(3, self.max_classes), self.max_classes)
-        made = [self._table(draws, rows, features, classes) for _ in range(self.tables)]
-        x, y, categorical = (torch.stack(parts) for parts in zip(*made, strict=True))
-        return Batch.split(x, y[..., None].float(), rows, classes, categorical)
+        return self._batch(draws, rows, features, [self._classes(draws)] * self.tables)
+
+    def _classes(self, draws: Draws) -> int:
+        if not draws.chance(self.classification):
+            return 0
+        return 2 if draws.chance(0.55) else draws.log_int(min(3, self.max_classes), self.max_classes)
+
+    def _batch(self, draws: Draws, rows: int, features: int, classes: Sequence[int]) -> Batch:
+        """A table for each number of classes."""
+        made = [self._table(draws, rows, features, count) for count in classes]
+        x, y, categorical = zip(*made, strict=True)
+        y_column = torch.stack([one.float() for one in y])[..., None]
+        return Batch.split(torch.stack(x), y_column, rows, max(classes), torch.stack(categorical))
 
     def _size(self, draws: Draws) -> tuple[int, int]:
         if draws.chance(self.wide):
