@@ -66,7 +66,7 @@ class EvaluateSettings(CommandSettings):
     perturb: PerturbSettings = field(default_factory=PerturbSettings)
     threads: int = setting(1, "for each fit, whatever the method", least=1)
     workers: int | None = setting(None, "fits at once; by default, the cores over the threads", least=1)
-    scheduler: str | None = setting(None, "a Dask scheduler's address")
+    scheduler: str | None = setting(None, "a Dask scheduler's address; its workers then take the place of `workers`")
     device: str = setting("cpu", "for PFNs and other networks; auto takes CUDA where there is one")
     timeout_s: float = setting(3600.0, "seconds allowed for one fit and its predictions", least=0.001)
     retry_failed: bool = setting(False, "run failed cells again")

@@ -62,5 +62,5 @@ def log_methods(
     identifiers = [run_id(out, f"scores of {name}") for name in configs]
     record.write_text("\n".join(identifiers))
     for name, config in configs.items():
-        with wandb_run(logger, out, "scores", config, group, name, f"scores of {name}") as run:
+        with wandb_run(logger, out, "scores", config, group, name, f"scores of {name}", replace=True) as run:
             run.summary.update(dict(summaries.get(name, {})))
