@@ -13,6 +13,10 @@ from support import ROOT, blocks_of, run
 
 from docs.generator.pages import PAGES, filled
 from docs.generator.results import FIGURES
+from pfnbench.studies import sweep
+from pfnbench.studies.runner import open_study
+from pfnbench.studies.settings import StudySettings
+from pfnbench.training.prepare import prepare
 
 # The page of studies has a test of its own.
 WITH_EXAMPLES = [page for page in PAGES if blocks_of(page) and page.name != "studies.md"]
@@ -60,3 +64,12 @@ def test_generated_parts_are_up_to_date():
 def test_the_stored_results_stay_small():
     kept = subprocess.check_output(["git", "ls-files", "-z", "results"], cwd=ROOT, text=True).split("\0")[:-1]
     assert 0 < sum((ROOT / name).stat().st_size for name in kept) < 5_000_000
+
+
+def test_the_readmes_sweep_has_nine_valid_runs(here, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    study, _ = open_study(StudySettings(str(ROOT / "examples" / "variants.yaml")))
+    sweep.plan(study)
+    models = [prepare(settings).settings.model.settings for settings in study.training_settings(study.steps[0].runs)]
+    assert len({(model["backbone"], model["attention"]) for model in models}) == len(models) == 9
+    assert [model["solver_steps"] for model in models if "solver_steps" in model] == [24]

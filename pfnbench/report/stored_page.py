@@ -20,7 +20,7 @@ from pfnbench.formats import check_version
 from pfnbench.harness.store import CELL_KEY, read_scores, scores_checksum
 from pfnbench.report.build import ComputedSection, evaluation_sections
 from pfnbench.report.document import Picture, Section, Table
-from pfnbench.report.entries import with_entries
+from pfnbench.report.entries import with_entries, with_groups
 from pfnbench.report.statistics import DEFAULT_VIEW
 from pfnbench.runs.folder import read_json, write_atomically, write_json
 from pfnbench.scoring import BUILT_IN
@@ -32,8 +32,10 @@ COMPARED = [*CELL_KEY, "entry", "seed", "status", *BUILT_IN]
 OUTDATED = "The scores have changed since the study's own tables were made. Run the study's command again."
 
 
-def _selected(cells: pd.DataFrame, selection: dict[str, list]) -> pd.DataFrame:
-    return cells[cells[list(selection)].isin(selection).all(axis=1)].reset_index(drop=True)
+def _cells_of(recipe: dict[str, Any], scores: pd.DataFrame) -> pd.DataFrame:
+    """`scores` are all of the recipe's evaluation. In a `grouped` recipe, a run's seeds are its repeats."""
+    selected = scores[scores[CELL_KEY].isin(recipe["cells"]).all(axis=1)].reset_index(drop=True)
+    return with_groups(selected, []) if recipe.get("grouped") and len(selected) else selected
 
 
 def _recipe(section: Section, evaluations: dict[str, pd.DataFrame]) -> dict[str, Any] | None:
@@ -41,9 +43,12 @@ def _recipe(section: Section, evaluations: dict[str, pd.DataFrame]) -> dict[str,
     if not isinstance(section, ComputedSection) or section.view != DEFAULT_VIEW:
         return None
     selection = {name: section.cells[name].drop_duplicates().tolist() for name in CELL_KEY}
-    for name, stored in evaluations.items():
-        if _selected(stored, selection)[COMPARED].equals(section.cells[COMPARED].reset_index(drop=True)):
-            return {"evaluation": name, "cells": selection, "published": section.published, "prefix": section.prefix}
+    grouped = not section.cells["group"].equals(section.cells["method"])
+    shown = {"grouped": grouped, "published": section.published, "prefix": section.prefix}
+    for name, scores in evaluations.items():
+        recipe = {"evaluation": name, "cells": selection} | shown
+        if _cells_of(recipe, scores)[COMPARED].equals(section.cells[COMPARED].reset_index(drop=True)):
+            return recipe
     return None
 
 
@@ -141,7 +146,7 @@ class StoredPage:
         return self._cells(next(recipe for recipe in self._record["recipes"] if recipe["prefix"] == prefix))
 
     def _cells(self, recipe: dict[str, Any]) -> pd.DataFrame:
-        return _selected(with_entries(read_scores([self.out / "evaluations" / recipe["evaluation"]])), recipe["cells"])
+        return _cells_of(recipe, with_entries(read_scores([self.out / "evaluations" / recipe["evaluation"]])))
 
     def _section(self, stored: dict[str, Any]) -> Section:
         if "items" in stored:

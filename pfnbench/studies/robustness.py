@@ -1,11 +1,28 @@
 """Uninformative features, outliers, and dropped rows and features."""
 
+from pathlib import Path
+
 from pfnbench.report.build import evaluation_sections
 from pfnbench.report.document import Section
 from pfnbench.report.robustness import robustness
 from pfnbench.report.statistics import HEADLINE
 from pfnbench.studies.study import Scores, Study, labelled
-from pfnbench.studies.variants import train_variants
+
+
+def train_variants(study: Study) -> dict[str, Path]:
+    settings = study.settings
+    by_rule = settings.get("by_rule", {})
+    return study.train(
+        {
+            f"{backbone} {rule}": {
+                "model": backbone,
+                "model.attention": rule,
+                **settings.row_model,
+                **by_rule.get(rule, {}),
+            }
+            for backbone, rule in settings.variants
+        }
+    )
 
 
 def plan(study: Study) -> tuple[Scores, Scores]:

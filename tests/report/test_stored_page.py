@@ -9,6 +9,9 @@ import pytest
 from support import refusal, run
 
 from pfnbench.harness.store import compress_scores, read_scores
+from pfnbench.report.build import evaluation_sections
+from pfnbench.report.entries import with_entries, with_groups
+from pfnbench.report.stored_page import StoredPage, store_page
 
 CODE = """
 import pandas as pd
@@ -82,3 +85,13 @@ def test_compressed_scores_are_carried_on_from_and_stay_compressed(here):
 
     Path("a/scores.csv.gz").write_bytes(Path("a/scores.csv.gz").read_bytes()[:-20])
     assert "scores.csv.gz is damaged" in refusal("report a")
+
+
+def test_sections_whose_seeds_are_repeats_are_computed_again(stored, here):
+    runs = [(f"{name}/{seed}", seed) for name in "ab" for seed in (0, 1)]
+    rows = [(table, 0, run, 1 + place + seed / 3, seed) for table in "tu" for place, (run, seed) in enumerate(runs)]
+    stored("study/evaluations/all", rows, "dataset fold method rmse seed")
+    cells = with_groups(with_entries(read_scores([here / "study/evaluations/all"])), [])
+    store_page("Title", evaluation_sections(cells), here / "study", ["all"])
+    assert [path.name for path in here.glob("study/page/*")] == ["page.json"]
+    assert StoredPage(here / "study").sections()[1].items[0].frame.index.tolist() == ["a", "b"]
