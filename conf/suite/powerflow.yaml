@@ -1,8 +1,11 @@
 # @package _global_
 suite:
   _target_: pfnbench.tasks.powerflow.suite
-  ranges: [30]     # ± percent, or heavy
-  rows: [500]      # context sizes
+  network: case33bw  # one of pandapower's, or a JSON file that it wrote
+  outputs: [vm]      # vm, va, loading: a task for each
+  ranges: [30]       # ± percent, or heavy
+  rows: [500]        # context sizes
   test_rows: 4500
-  buses: null      # all 32, or a list from 2 to 33
-methods: [powerflow, gp, least_squares, mean]
+  noise: 0           # of the measured outputs, per unit; or a list of levels
+  buses: null        # all, or a list of numbers from 1
+methods: [powerflow, shared_gp, least_squares, mean, solver]

@@ -1,0 +1,1 @@
+_target_: pfnbench.baselines.solver.ExactSolver
