@@ -22,9 +22,6 @@ from pfnbench.tables.encoding import TableEncoder
 from pfnbench.tables.frames import as_frame, check_same_order
 from pfnbench.tables.schema import ColumnTypes, Schema
 
-# Queries are answered in chunks of about this many query-context pairs, or cells.
-CHUNK_PAIRS = 2_000_000
-CHUNK_CELLS = 50_000
 # Relative to the heaviest row. A lighter one would only make the solve's noise overflow.
 LIGHTEST_WEIGHT = 1e-8
 
@@ -195,8 +192,7 @@ class PFNEstimator(BaseEstimator):
         if "state" not in self._encoded:
             self._encoded["state"] = self._encode(self.context_)
         x = x[None].to(next(self.network_.parameters()).device)
-        _, rows, outputs = self.context_.y.shape
-        size = max(64, min(CHUNK_PAIRS // rows, CHUNK_CELLS // max(x.shape[-1], outputs, self.context_.classes)))
+        size = self.network_.queries_at_once(self.context_)
         chunks = (slice(start, start + size) for start in range(0, x.shape[1], size))
         with torch.autocast(x.device.type, enabled=False):
             answers = torch.cat(

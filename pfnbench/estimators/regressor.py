@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from pfnbench.estimators.base import PFNEstimator
 from pfnbench.models.scaling import Scaler
 
-LEVELS_AT_ONCE = 32
+QUANTILES_AT_ONCE = 50_000
 
 
 def _quantiles(density: Any, levels: torch.Tensor) -> torch.Tensor:
     """`levels` [levels, 1, queries or 1, outputs or 1] give [1, queries, outputs, levels]."""
-    return torch.cat([density.quantile(some) for some in levels.split(LEVELS_AT_ONCE)]).movedim(0, -1)
+    size = max(1, QUANTILES_AT_ONCE // density.mean.numel())
+    return torch.cat([density.quantile(some) for some in levels.split(size)]).movedim(0, -1)
 
 
 class PFNRegressor(RegressorMixin, PFNEstimator):

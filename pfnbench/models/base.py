@@ -9,6 +9,10 @@ from torch import Tensor, nn
 from pfnbench.models.distributions import Classes, Density, Predictive
 from pfnbench.priors.base import Context, Domain
 
+# Queries are answered in batches of about this many query-context pairs, or cells.
+BATCH_PAIRS = 2_000_000
+BATCH_CELLS = 50_000
+
 
 class PFN(nn.Module, ABC):
     """Takes raw values, shaped as in `pfnbench.priors.base`, and does its own scaling."""
@@ -37,6 +41,11 @@ class PFN(nn.Module, ABC):
     @property
     def max_classes(self) -> int | None:
         return self.domain.max_classes
+
+    def queries_at_once(self, context: Context) -> int:
+        """How many queries an estimator gives to one call of `answer`."""
+        _, rows, features = context.x.shape
+        return max(64, min(BATCH_PAIRS // rows, BATCH_CELLS // max(features, context.y.shape[-1], context.classes)))
 
     @abstractmethod
     def encode(self, context: Context) -> Any:

@@ -8,7 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pfnbench.models.kernel.ordering import scramble
+
 POWER_ITERATIONS = 4
+
+
+def scattered(integers: Tensor) -> Tensor:
+    """A number for each integer, as if drawn uniformly with mean 0 and variance 1."""
+    return ((scramble(integers) & 0xFFFFFF) / 0xFFFFFF - 0.5) * 12**0.5
 
 
 def neighbourhoods(places: Tensor, axes: Tensor, count: int) -> list[Tensor]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pfnbench.models.kernel.algebra import whitening
-from pfnbench.models.kernel.donors import Donors
+from pfnbench.models.kernel.donors import MOST_DONORS, Donors
 from pfnbench.models.kernel.far_cells import FarCells
 from pfnbench.models.kernel.ordering import cell_hashes, scramble
 from pfnbench.models.kernel.ramps import Ramps
@@ -66,13 +66,14 @@ def common_levels(x: Tensor, nominal: Tensor) -> tuple[Tensor, Tensor]:
 class Channels:
     """Maps rows [rows, columns] to `Rows`, whose channels are centred and ordered by `Kind`.
 
-    Attributes named for a sort of column, such as `numeric` and `gappy`, hold those columns' indices.
+    Attributes named for a sort of column, such as `numeric` and `gappy`, hold those columns' indices. Categories, steps
+    and scales come from all rows. `context` holds the channels of the rows in `sample`.
     """
 
-    def __init__(self, table: Table, dtype: torch.dtype) -> None:
-        self.dtype, self.table = dtype, table
+    def __init__(self, table: Table, sample: Tensor, dtype: torch.dtype) -> None:
+        self.dtype, self.table, self.sample = dtype, table, sample
         self.far_cells = FarCells(table.x, table.categorical)
-        x = table.x.masked_fill(self.far_cells.errors, torch.nan)
+        self.accepted = x = table.x.masked_fill(self.far_cells.errors, torch.nan)
         low, high = self.far_cells.lowest, self.far_cells.highest
         many_valued = ((x > low) & (x < high)).any(0)
         is_nominal = table.categorical & many_valued
@@ -88,6 +89,7 @@ class Channels:
         gaps, rare = x.isnan().sum(0), (self._uncommon(x) & ~x.isnan()).sum(0)
         self.gappy = ((gaps > 0) & (gaps < len(x))).nonzero()[:, 0]
         self.with_rare_levels = (rare > 0).nonzero()[:, 0]
+        self.blank = gaps == len(x)
         self.teaches_gaps = table.x.isnan().sum(0) >= FEWEST_EXAMPLES
         self.teaches_errors = gaps >= FEWEST_EXAMPLES
         self.teaches_new_levels = rare >= FEWEST_EXAMPLES
@@ -98,24 +100,25 @@ class Channels:
         self.robust_limit = torch.where(light_tailed, TREND_LIMIT, ROBUST_LIMIT).to(x)
         self.plain_limit = torch.where(light_tailed, TREND_LIMIT, PLAIN_LIMIT).to(x)[self.graded_among_numeric]
         self.ramps = Ramps(self._robust_z(x)[:, self.graded_among_numeric], dtype)
-        self.donors = Donors(self.donor_features(x))
+        self.donors = Donors(self.donor_features(x[:MOST_DONORS]))
         self.layout = self._layout()
         self.distinct = torch.full_like(low, 2).index_copy(0, self.graded, self.ramps.distinct.to(low))
         self.distinct = self.distinct.index_add(0, self.nominal, _repeated_values(x[:, self.nominal])).to(dtype)
 
-        own = self._own_channels(x, table.x)
+        x, recorded = x[sample], table.x[sample]
+        own = self._own_channels(x, recorded)
         count = len(self.numeric)
-        self.centre = own.nanmean(0)
+        self.centre = own.nanmean(0).nan_to_num()
         z = (own[:, :count] - self.centre[:count]).nan_to_num()
         self.gain = torch.ones_like(self.centre)
         # Which of two values is the higher is often a matter of naming, so the first row's always is.
-        first_sign = z.gather(0, (z != 0).byte().argmax(0, keepdim=True))[0].sign()
-        orientation = torch.where(many_valued[self.numeric], 1, first_sign)
-        self.gain[:count] = orientation * z.square().mean(0).clamp(min=1e-6).rsqrt()
+        first_value = z.gather(0, (z != 0).byte().argmax(0, keepdim=True))[0]
+        orientation = torch.where(many_valued[self.numeric] | (first_value >= 0), 1, -1)
+        self.gain[:count] = orientation * z.square().mean(0).clamp(min=1e-6 if len(x) == len(table.x) else 0.01).rsqrt()
         z = z * self.gain[:count]
         self.correlation = z.T @ z / len(z)
         self.whitening = whitening(z, ridge=0.003 + 0.05 * count / len(z))
-        self.context = self._rows(own, x, table.x, None)
+        self.context = self._rows(own, x, recorded, None, is_new=False)
 
     def _layout(self) -> Layout:
         columns = {
@@ -179,13 +182,13 @@ class Channels:
         gaps = x[:, self.gappy].isnan()
         return torch.cat([z, linear.to(z), self.ramps.ranks(steps), steps, levels, gaps, far.to(z)], 1)
 
-    def _rows(self, own: Tensor, x: Tensor, recorded: Tensor, steering: Tensor | None) -> Rows:
+    def _rows(self, own: Tensor, x: Tensor, recorded: Tensor, steering: Tensor | None, is_new: bool) -> Rows:
         own = (own - self.centre).nan_to_num() * self.gain
         z = own[:, : len(self.numeric)]
         dense = torch.cat([z if steering is None else z @ steering.to(z), z @ self.whitening, own], 1)
 
         hashes = cell_hashes(recorded)
-        key = self.table.keys(recorded, hashes)
+        key = self.table.keys(recorded, hashes, is_new)
         private = scramble(key[:, None] + hashes)
         # Where gaps are no habit of the column, one is most likely a category that the context never saw.
         rare = self._uncommon(x) & ~(x.isnan() & self.teaches_gaps)
@@ -195,7 +198,11 @@ class Channels:
 
     def __call__(self, x: Tensor, recorded: Tensor, steering: Tensor) -> Rows:
         """`recorded` are the rows as given, and `x` the same with errors blanked and any gaps guessed."""
-        return self._rows(self._own_channels(x, recorded), x, recorded, steering)
+        return self._rows(self._own_channels(x, recorded), x, recorded, steering, is_new=True)
+
+    def context_rows(self, index: Tensor, steering: Tensor) -> Rows:
+        x, recorded = self.accepted[index], self.table.x[index]
+        return self._rows(self._own_channels(x, recorded), x, recorded, steering, is_new=False)
 
 
 def _repeated_values(x: Tensor) -> Tensor:

@@ -47,17 +47,17 @@ def _real_or_error(channels: Channels, x: Tensor) -> Completions:
     return Completions(cases[possible], possible.nonzero()[:, 0], probability[possible])
 
 
-def complete(channels: Channels, context: Tensor, x: Tensor, donors: int) -> Completions:
-    """`context` are the rows that lend values; up to `donors` of them lend to each query."""
+def complete(channels: Channels, x: Tensor, donors: int) -> Completions:
+    """Up to `donors` context rows lend values to each query."""
     cases = _real_or_error(channels, channels.without_unseen(x))
     taught = torch.where(x[cases.query].isnan(), channels.teaches_gaps, channels.teaches_errors)
-    unexplained = cases.x.isnan() & ~taught & ~channels.teaches_new_levels & ~context.isnan().all(0)
+    unexplained = cases.x.isnan() & ~taught & ~channels.teaches_new_levels & ~channels.blank
     needy = unexplained.any(1)
     if not needy.any():
         return cases
     wanted = unexplained[needy][:, channels.donor_columns]
     lenders = channels.donors.nearest(channels.donor_features(cases.x[needy]), wanted, donors)
-    lent = context.masked_fill(channels.far_cells.errors, torch.nan)[lenders.flatten()]
+    lent = channels.accepted[lenders.flatten()]
 
     repeats = torch.where(needy, lenders.shape[1], 1)
     source = torch.repeat_interleave(repeats)

@@ -1,14 +1,16 @@
-"""Which rows are copies of each other, also where an id, a batch label or a slight jitter tells them apart.
+"""Which rows are copies of each other, also where an id, a batch label, gaps or a slight jitter tells them apart.
 
 A copy makes a held-out row look far too easy, so the model must know them. Rows that are not exactly equal count as
 copies only if their targets agree far more often than chance explains.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from pfnbench.models.kernel.blocks import neighbourhoods
 from pfnbench.models.kernel.ordering import Ranks, cell_hashes
 from pfnbench.models.scaling import Scaler, soft_clip
 
@@ -19,7 +21,9 @@ DISAGREEMENT, FEWEST_TESTS = 0.1, 5
 # A row has a near copy if its nearest row is this much closer than its tenth nearest. A table needs a share of such
 # rows, among so many that are probed.
 NEAR, NEIGHBOURS, NEAR_SHARE, PROBES = 0.1, 10, 0.3, 64
-SEARCH_ROWS = 1024
+# Copies are looked for within blocks of neighbouring rows.
+BLOCK_ROWS, SEARCH_ROWS = 4096, 1024
+ROUNDING = 1e-5
 
 
 def _equal_pairs(keys: Tensor) -> Tensor:
@@ -61,6 +65,7 @@ class NearCopies:
     """A row within `radius` of a context row takes that row's key."""
 
     scaler: Scaler
+    measured: Tensor  # [columns]: those with so many values that two rows do not agree in them by chance
     places: Tensor  # [rows, columns]
     leader: Tensor  # [rows]: the first of each row's copies
     keys: Tensor  # [rows]
@@ -71,28 +76,42 @@ class NearCopies:
         """The leading rows of `x` must be a fair sample."""
         if x.shape[1] < 2 or len(x) < NEIGHBOURS:
             return None
-        scaler = Scaler.robust(x)
-        places, probes = _places(scaler, x), slice(PROBES)
-        distance = torch.cdist(places[probes], places).masked_fill(exact_keys[probes, None] == exact_keys, torch.inf)
+        sample = x[:BLOCK_ROWS]
+        scaler, measured = Scaler.robust(sample), (sample.sort(0).values.diff(dim=0) > 0).sum(0) > len(sample) / 4
+        places, probes = _places(scaler, measured, x), slice(PROBES)
+        distance = _distances(places[probes], places).masked_fill_(exact_keys[probes, None] == exact_keys, torch.inf)
         nearest = distance.topk(min(NEIGHBOURS, len(x) // 2), largest=False).values
         close = (nearest[:, 0] < NEAR * nearest[:, -1]) & nearest[:, -1].isfinite()
         if close.sum() < NEAR_SHARE * len(close):
             return None
-        radius = 3 * nearest[close, 0].median()
+        radius = (3 * nearest[close, 0].median()).clamp(min=ROUNDING)
         # Each row follows the first row within the radius, and then that row's own leader.
-        leader = torch.cat(
-            [(torch.cdist(some, places) <= radius).byte().argmax(1) for some in places.split(SEARCH_ROWS)]
-        )
+        leader, filled = torch.empty_like(exact_keys), places.nan_to_num()
+        for block in neighbourhoods(filled, filled, math.ceil(len(x) / BLOCK_ROWS)):
+            for some in block.split(SEARCH_ROWS):
+                leader[some] = block[(_distances(places[some], places[block]) <= radius).byte().argmax(1)]
         leader = leader[leader]
         keys = exact_keys[leader]
-        return cls(scaler, places, leader, keys, radius) if targets_agree(keys, y) else None
+        return cls(scaler, measured, places, leader, keys, radius) if targets_agree(keys, y) else None
 
     def __call__(self, x: Tensor, exact_keys: Tensor) -> Tensor:
-        found = [torch.cdist(some, self.places).min(1) for some in _places(self.scaler, x).split(SEARCH_ROWS)]
+        places, size = _places(self.scaler, self.measured, x), max(1, SEARCH_ROWS * BLOCK_ROWS // len(self.places))
+        found = [_distances(some, self.places).min(1) for some in places.split(size)]
         distance, row = (torch.cat(parts) for parts in zip(*found, strict=True))
         return torch.where(distance <= self.radius, self.keys[row], exact_keys)
 
 
-def _places(scaler: Scaler, x: Tensor) -> Tensor:
-    """A gap lies apart from every value."""
-    return soft_clip(scaler(x), 5.0).nan_to_num(6.0)
+def _places(scaler: Scaler, measured: Tensor, x: Tensor) -> Tensor:
+    """A gap in a measured column stays one. Any other lies apart from every value."""
+    places = soft_clip(scaler(x), 5.0)
+    return torch.where(measured, places, places.nan_to_num(6.0))
+
+
+def _distances(left: Tensor, right: Tensor) -> Tensor:
+    """Over the columns that both rows have. It is infinite where their gaps differ in over half of all columns."""
+    if not (left.isnan().any() or right.isnan().any()):
+        return torch.cdist(left, right)
+    (has_left, left), (has_right, right) = (((~rows.isnan()).to(rows), rows.nan_to_num()) for rows in (left, right))
+    squared = left.square() @ has_right.T + has_left @ right.square().T - 2 * left @ right.T
+    unlike = (has_left.sum(1, keepdim=True) + has_right.sum(1) - 2 * has_left @ has_right.T) / left.shape[1]
+    return (squared.relu() / (1 - unlike)).sqrt().masked_fill(unlike > 0.5, torch.inf)

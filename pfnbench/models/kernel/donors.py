@@ -14,7 +14,6 @@ class Donors:
     """
 
     def __init__(self, features: Tensor) -> None:
-        features = features[:MOST_DONORS]
         self.centre = features.nanmean(0).nan_to_num()
         self.scale = (features - self.centre).square().nanmean(0).nan_to_num().clamp(min=1e-6).sqrt()
         self.present = (~features.isnan()).to(features)

@@ -10,7 +10,8 @@ from torch import Tensor
 from pfnbench.models.kernel.algebra import factorise
 from pfnbench.models.kernel.blocks import neighbourhoods
 from pfnbench.models.kernel.gradients import Gradients, Slopes, gradient_outer_product, likelihood_gradients
-from pfnbench.models.kernel.gram import ROUGH, SMOOTH, Kernel, Moments, Parts, Points, predict
+from pfnbench.models.kernel.gram import Kernel, Moments, Parts, Points, predict
+from pfnbench.models.kernel.parallel import in_parallel
 from pfnbench.models.kernel.rows import Rows
 from pfnbench.models.kernel.symmetric import Symmetric, strips
 from pfnbench.models.kernel.targets import Targets
@@ -60,12 +61,11 @@ class Block:
         return cls(read, unread, points, pieces, noise[read] + jitter, factor, torch.cholesky_inverse(factor).mT)
 
 
-def _blocks(kernel: Kernel, rows: Rows, points: Points, noise: Tensor, count: int, block_rows: int) -> list[Block]:
-    members = [torch.arange(len(noise), device=noise.device)]
-    if count > block_rows:
-        places = torch.cat([points.places[SMOOTH] * kernel.shape.sqrt(), points.places[ROUGH]], 1)
-        members = neighbourhoods(places, rows.axes(), math.ceil(count / block_rows))
-    return [Block.build(kernel, points, noise, block[block < count], block[block >= count]) for block in members]
+def _members(kernel: Kernel, rows: Rows, count: int, block_rows: int) -> list[Tensor]:
+    if count <= block_rows:
+        return [torch.arange(len(rows), device=rows.key.device)]
+    places = rows.dense * kernel.distance_weights[: rows.dense.shape[1]].sqrt()
+    return neighbourhoods(places, rows.axes(), math.ceil(count / block_rows))
 
 
 @torch.no_grad()
@@ -76,7 +76,12 @@ def weigh(
     which the fit varies."""
     points, weight = kernel.place(rows), weight[: len(rows)].to(rows.dense)
     noise = kernel.row_noise(targets.extra_noise[: len(rows)].to(weight), weight)
-    blocks = _blocks(kernel, rows, points, noise, count, block_rows)
+    blocks = list(
+        in_parallel(
+            lambda own: Block.build(kernel, points, noise, own[own < count], own[own >= count]),
+            _members(kernel, rows, count, block_rows),
+        )
+    )
     targets = targets.fitted_to([(block.read, block.precision) for block in blocks])
     y = targets.columns[: len(rows)].to(weight)
 
@@ -88,21 +93,22 @@ def weigh(
         mean[block.read] = y[block.read] - coefficients * with_noise[:, None]
         variance[block.read] = (with_noise - block.noise).relu() + kernel.noise
         surprise[block.read] = coefficients.square().sum(1) * with_noise
-        for unread in block.unread.split(FORECAST_ROWS) if len(block.unread) else ():
-            new = points[unread]
-            forecast = predict(kernel, block.factor, coefficients, kernel.parts(new, block.points).total, new)
-            mean[unread], variance[unread] = forecast.mean, forecast.variance
     held_out, misfit = Moments(mean, variance), targets.misfit(alpha[:count])
 
-    gradients, outer_products = [], []
-    for block in blocks:
-        own, scaled = rows[block.read], alpha[block.read] / misfit.sqrt()
-        slopes = Slopes.of(block.pieces, own)
-        gradients.append(
-            likelihood_gradients(kernel, own, block.pieces, slopes, scaled, block.precision, weight[block.read])
+    def measure(block: Block) -> tuple[Gradients, Tensor | None]:
+        own, coefficients = rows[block.read], alpha[block.read]
+        for unread in block.unread.split(FORECAST_ROWS) if len(block.unread) else ():
+            new = points[unread]
+            cross = kernel.parts(new, block.points).total
+            forecast = predict(block.factor, coefficients, cross, kernel.prior_variance(new), kernel.noise)
+            mean[unread], variance[unread] = forecast.mean, forecast.variance
+        slopes, scaled = Slopes.of(block.pieces, own), coefficients / misfit.sqrt()
+        return (
+            likelihood_gradients(kernel, own, block.pieces, slopes, scaled, block.precision, weight[block.read]),
+            None if jacobian is None else gradient_outer_product(kernel, own, slopes, coefficients, jacobian),
         )
-        if jacobian is not None:
-            outer_products.append(gradient_outer_product(kernel, own, slopes, alpha[block.read], jacobian))
+
+    gradients, outer_products = zip(*in_parallel(measure, blocks), strict=True)
 
     error = targets.errors(held_out[:count]).to(mean) * weight[:count] + 1e-8
     surprise, log_variance = surprise[:count] / misfit + 1e-8, variance[:count].log()
@@ -117,5 +123,5 @@ def weigh(
         variance_spread=log_variance.std(correction=0),
         copied_share=repeats[repeats > 1].sum().to(y.dtype) / count * 4,
     )
-    outer_product = torch.stack(outer_products).sum(0) if outer_products else None
+    outer_product = None if jacobian is None else torch.stack(outer_products).sum(0)
     return Evidence(sum(gradients[1:], gradients[0]), summary, targets, held_out, outer_product)

@@ -14,11 +14,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from pfnbench.models.kernel.algebra import dot_products
+from pfnbench.models.kernel.blocks import scattered
 from pfnbench.models.kernel.gram import ADDITIVE, ROUGH, SMOOTH, Kernel, Parts
 from pfnbench.models.kernel.rows import Pairs, Rows
 from pfnbench.models.kernel.symmetric import Symmetric, strips
 
 FIT, COMPLEXITY = range(2)
+MOST_TARGETS = 12
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,11 @@ def gradient_outer_product(kernel: Kernel, rows: Rows, slopes: Slopes, alpha: Te
     """
     if alpha.shape[1] == 2:
         alpha = alpha[:, :1]  # two classes mirror each other
+    elif alpha.shape[1] > MOST_TARGETS:
+        # The sum over many classes is estimated from a few random sums of them. A class's factors follow its
+        # heaviest row, so that they do not depend on how classes are numbered.
+        places = alpha.argmax(0)[:, None] * MOST_TARGETS + torch.arange(MOST_TARGETS, device=alpha.device)
+        alpha = alpha @ scattered(places).to(alpha)
     pulled = [rows.dense @ (weights[: len(jacobian), None] * jacobian) for weights in kernel.weights]
     total = jacobian.new_zeros(jacobian.shape[1], jacobian.shape[1])
     for target in alpha.T:

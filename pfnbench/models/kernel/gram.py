@@ -48,6 +48,9 @@ class Moments:
     def __getitem__(self, index: slice | Tensor) -> "Moments":
         return Moments(self.mean[index], self.variance[index])
 
+    def to(self, dtype: torch.dtype) -> "Moments":
+        return Moments(self.mean.to(dtype), self.variance.to(dtype))
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -61,6 +64,26 @@ class Parts:
     copies: Pairs
     matches: Pairs
     match_channel: Tensor
+
+
+@dataclass(frozen=True)
+class _Products:
+    """Between two sets of points, of which the `matches` share a code in a `channel`."""
+
+    left: Points
+    right: Points
+    matches: Pairs
+    channel: Tensor
+
+    def products(self, part: int, factor: float) -> Tensor:
+        matrix = dot_products(factor * self.left.places[part], self.right.places[part])
+        if len(self.channel):
+            matrix.index_put_(self.matches, factor * self.left.code_weights[part][self.channel], accumulate=True)
+        return matrix
+
+    def squared_distance(self, part: int, offset: float) -> Tensor:
+        distance = self.products(part, -2).add_(self.right.lengths[part])
+        return distance.add_(self.left.lengths[part][:, None] + offset).clamp_(min=offset)
 
 
 def _weighted(channels: Tensor, weights: Tensor) -> Tensor:
@@ -120,26 +143,27 @@ class Kernel:
 
     def parts(self, left: Points, right: Points) -> Parts:
         """Passes over the matrix dominate the cost, hence the in-place operations on new tensors."""
-        matches, channel = matching_codes(left.codes, right.codes)
-
-        def products(part: int, factor: float) -> Tensor:
-            matrix = dot_products(factor * left.places[part], right.places[part])
-            if len(channel):
-                matrix.index_put_(matches, factor * left.code_weights[part][channel], accumulate=True)
-            return matrix
-
-        def squared_distance(part: int, offset: float) -> Tensor:
-            distance = products(part, -2).add_(right.lengths[part]).add_(left.lengths[part][:, None] + offset)
-            return distance.clamp_(min=offset)
-
-        base = squared_distance(SMOOTH, 1.0)
+        pairs = _Products(left, right, *matching_codes(left.codes, right.codes))
+        base = pairs.squared_distance(SMOOTH, 1.0)
         smooth = torch.addcmul(self.smooth_scale.log(), base.log(), -self.shape).exp_()
-        distance = squared_distance(ROUGH, ROUGH_FLOOR).sqrt_()
+        distance = pairs.squared_distance(ROUGH, ROUGH_FLOOR).sqrt_()
         rough = (self.rough_scale.log() - distance).exp_()
-        total = products(ADDITIVE, 1).add_(smooth).add_(rough).add_(1)
+        total = pairs.products(ADDITIVE, 1).add_(smooth).add_(rough).add_(1)
         copies = equal_pairs(left.key, right.key)
         total.index_put_(copies, self.copy_scale.expand(len(copies.down)), accumulate=True)
-        return Parts(total, smooth, base, rough, distance, copies, matches, channel)
+        return Parts(total, smooth, base, rough, distance, copies, pairs.matches, pairs.channel)
+
+    def rough_distance(self, left: Points, right: Points) -> Tensor:
+        return (
+            _Products(left, right, *matching_codes(left.codes, right.codes))
+            .squared_distance(ROUGH, ROUGH_FLOOR)
+            .sqrt_()
+        )
+
+    @property
+    def distance_weights(self) -> Tensor:
+        """[channels]: how far apart each channel sets rows, in the two distance kernels together."""
+        return self.weights[SMOOTH] + self.weights[ROUGH]
 
     def prior_variance(self, points: Points) -> Tensor:
         stationary = self.smooth_scale + self.rough_scale * torch.e ** -(ROUGH_FLOOR**0.5) + self.copy_scale + 1
@@ -163,7 +187,7 @@ class Kernel:
         return matrix
 
 
-def predict(kernel: Kernel, factor: Tensor, coefficients: Tensor, cross: Tensor, points: Points) -> Moments:
+def predict(factor: Tensor, coefficients: Tensor, cross: Tensor, prior_variance: Tensor, noise: Tensor) -> Moments:
     """The posterior mean, and the variance of a new observation (Rasmussen and Williams, 2006, algorithm 2.1)."""
     explained = torch.linalg.solve_triangular(factor, cross.T.to(factor.dtype), upper=False).square().sum(0)
-    return Moments(cross @ coefficients, (kernel.prior_variance(points) - explained).relu() + kernel.noise)
+    return Moments(cross @ coefficients, (prior_variance - explained).relu() + noise)

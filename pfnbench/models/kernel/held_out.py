@@ -6,7 +6,9 @@ from torch import Tensor
 from pfnbench.models.kernel.gram import Moments
 
 
-def leave_out(factor: Tensor, coefficients: Tensor, y: Tensor, noise: Tensor, key: Tensor) -> list[Moments]:
+def leave_out(
+    factor: Tensor, coefficients: Tensor, y: Tensor, noise: Tensor, key: Tensor | None = None
+) -> list[Moments]:
     """Each row's latent mean and variance given all other rows; then, if some share a key, given those of other keys.
 
     Rows of one key have the same features. The arguments may be the last rows of a larger system, with the last block
@@ -15,9 +17,9 @@ def leave_out(factor: Tensor, coefficients: Tensor, y: Tensor, noise: Tensor, ke
     precision = torch.cholesky_inverse(factor).diagonal()
     variance = precision.reciprocal().to(y.dtype)
     alone = Moments(y - coefficients * variance[:, None], (variance - noise).relu())
-    _, group, sizes = key.unique(return_inverse=True, return_counts=True)
-    if len(sizes) == len(key):
+    if key is None or len(key.unique()) == len(key):
         return [alone]
+    _, group, sizes = key.unique(return_inverse=True, return_counts=True)
 
     def total(values: Tensor) -> Tensor:
         return values.new_zeros(len(sizes), *values.shape[1:]).index_add(0, group, values)

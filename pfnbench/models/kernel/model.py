@@ -15,12 +15,15 @@ from torch import Tensor
 from pfnbench.models.base import PFN
 from pfnbench.models.distributions import Classes, Independent, Predictive
 from pfnbench.models.kernel.channels import Channels
+from pfnbench.models.kernel.exact import ExactSolution
 from pfnbench.models.kernel.heads import ClassHead, RegressionHead
+from pfnbench.models.kernel.long import LongSolution
 from pfnbench.models.kernel.migration import FORMAT_1_SETTINGS, migrate_weights
 from pfnbench.models.kernel.outputs import Output, fit_output
 from pfnbench.models.kernel.posterior import Posterior
+from pfnbench.models.kernel.problem import Problem
 from pfnbench.models.kernel.refiner import Refiner
-from pfnbench.models.kernel.rounds import CHANNEL_PARTS, Schedule, refine
+from pfnbench.models.kernel.rounds import CHANNEL_PARTS, Schedule, refine, sample_rows
 from pfnbench.models.kernel.table import Table
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets, Targets
 from pfnbench.models.registry import ARCHITECTURES
@@ -33,6 +36,9 @@ DONORS, TRAINING_DONORS = 38, 4
 LONG_TABLE_ROUNDS = 2
 # Rows whose held-out errors calibrate the head.
 RECORD_ROWS, TRAINING_RECORD_ROWS = 3200, 700
+# Past the first, the last solve is approximate. Past the second, the rounds read a sample.
+EXACT_ROWS, SAMPLE_ROWS = 5000, 16_000
+BATCH_CELLS = 2_500_000
 
 
 @ARCHITECTURES.register("kernel")
@@ -52,6 +58,8 @@ class KernelPFN(PFN):
         distribution = model(batch.context, batch.x_query)  # shaped [tables, queries, outputs]
     """
 
+    max_rows = 1_000_000
+    max_cells = 50_000_000
     max_features = 2_000
     max_classes = None
     inference_mode = True
@@ -111,6 +119,12 @@ class KernelPFN(PFN):
                 densities.append([output.answer(rows, donors) for output in fitted])
         return Classes(torch.stack(logits)) if logits else Independent(densities)
 
+    def queries_at_once(self, context: Context) -> int:
+        """A long table's neighbourhoods are too many to keep, so each batch of queries should be large."""
+        _, rows, features = context.x.shape
+        widest = max(features, context.y.shape[-1], context.classes)
+        return max(64, min(max(rows // 4, 8192), BATCH_CELLS // widest))
+
     def _fit_numbers(self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor) -> Output:
         return fit_output(
             y,
@@ -127,13 +141,16 @@ class KernelPFN(PFN):
             if classes
             else RegressionTargets.of(table.y.to(self.dtype), "warp" not in self.without, floor)
         )
-        channels = Channels(table, self.dtype)
-        refined = refine(self.refiner, table, channels, targets, self._schedule(len(x)), self.without)
+        sample = sample_rows(table, classes, len(x) if self.training else SAMPLE_ROWS)
+        is_long = len(x) > EXACT_ROWS and not self.training
+        channels = Channels(table, sample, torch.float32 if is_long else self.dtype)
+        refined = refine(self.refiner, table, channels, targets[sample], self._schedule(len(sample)), self.without)
         if not self.training:
             refined = replace(refined, kernel=refined.kernel.pruned(channels.context))
         head = self.class_head if classes else self.regression_head
+        problem = Problem(table, channels, refined, targets.with_warp(refined.targets.chosen), head, self.without)
         record_rows = TRAINING_RECORD_ROWS if self.training else RECORD_ROWS
-        return Posterior.fit(table, channels, refined, head, "reweighting" not in self.without, record_rows)
+        return Posterior(problem, LongSolution(problem) if is_long else ExactSolution(problem, record_rows))
 
     def _schedule(self, rows: int) -> Schedule:
         """Training varies the rounds and their growth, so that the network learns to converge. Its tables are short,

@@ -12,6 +12,7 @@ from pfnbench.models.kernel.channels import Channels, Kind
 from pfnbench.models.kernel.evidence import weigh
 from pfnbench.models.kernel.gram import Kernel, Moments
 from pfnbench.models.kernel.overfitting import Overfitting, measure_overfitting
+from pfnbench.models.kernel.progress import shown
 from pfnbench.models.kernel.refiner import KernelState, Refiner
 from pfnbench.models.kernel.rows import Rows
 from pfnbench.models.kernel.statistics import describe
@@ -21,6 +22,8 @@ from pfnbench.models.kernel.targets import Targets
 CHANNEL_PARTS = {"steps": Kind.STEP, "steering": Kind.STEERED, "whitening": Kind.WHITENED}
 # Early rounds read at least this many rows, but leave a short table's last rows to the last round.
 USUAL_ROWS, FEWEST_ROWS = 150, 12
+# In a sample of a long table, a class has at least this part of an equal share, or all of its rows.
+RARE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,20 @@ class Refined:
     targets: Targets
     held_out: Moments  # each row's prediction from other rows, in the last round
     overfitting: Overfitting
+
+
+def sample_rows(table: Table, classes: int, count: int) -> Tensor:
+    """The rows that the rounds read: about the first `count`, and more of any class that would be rare among them."""
+    rows = torch.arange(len(table.y), device=table.y.device)
+    if len(rows) <= count or not classes:
+        return rows[:count]
+    labels = table.y.long()
+    sizes = labels.bincount()
+    quotas = (sizes * count / len(rows)).clamp(min=RARE_SHARE * count / classes).minimum(sizes)
+    rank_in_class = labels.argsort(stable=True).argsort() - (sizes.cumsum(0) - sizes)[labels]
+    # Any leading rows have the classes in the same shares.
+    turn = (rank_in_class + 0.5) / quotas[labels]
+    return turn.argsort(stable=True)[: int((turn < 1).sum())]
 
 
 def steered(rows: Rows, steering: Tensor) -> Rows:
@@ -85,23 +102,25 @@ def _steering(outer_product: Tensor, correlation: Tensor) -> Tensor:
 def refine(
     refiner: Refiner, table: Table, channels: Channels, targets: Targets, schedule: Schedule, without: Collection[str]
 ) -> Refined:
-    rows, numeric = channels.context.to(torch.float32), len(channels.numeric)
+    """`targets` are those of the channels' sample of rows."""
+    rows, numeric, weight = channels.context.to(torch.float32), len(channels.numeric), table.weight[channels.sample]
     state = refiner.begin(channels.layout, *describe(channels, rows, targets, table.categorical))
     steering = torch.eye(numeric).to(rows.dense)
     # With more columns than rows, the fit's directions are the rows' noise.
     steers = "steering" not in without and 0 < numeric < len(rows)
     slopes = _unsteered_slopes(channels, rows) if steers else None
 
-    familiar, forecast_errors = 0, table.weight[:0]
-    for index, (count, coming) in enumerate(itertools.pairwise([*schedule.counts, len(rows)])):
+    familiar, forecast_errors = 0, weight[:0]
+    rounds = enumerate(itertools.pairwise([*schedule.counts, len(rows)]))
+    for index, (count, coming) in shown(rounds, len(schedule.counts), "Learning the kernel", len(table.y)):
         with torch.no_grad():
             kernel = _kernel(state, channels, without).to(torch.float32)
         last = index == len(schedule.counts) - 1
         jacobian = None if slopes is None or last else torch.cat([steering, slopes])
-        evidence = weigh(kernel, rows[:coming], count, targets, table.weight, schedule.block_rows, jacobian)
+        evidence = weigh(kernel, rows[:coming], count, targets, weight, schedule.block_rows, jacobian)
 
-        held_out = Moments(evidence.held_out.mean.to(state.table), evidence.held_out.variance.to(state.table))
-        errors = evidence.targets.errors(held_out) * table.weight[:coming]
+        held_out = evidence.held_out.to(state.table.dtype)
+        errors = evidence.targets.errors(held_out) * weight[:coming]
         same_warp = evidence.targets.chosen == targets.chosen
         overfitting = measure_overfitting(errors[:count], familiar, forecast_errors if same_warp else errors[:0])
         familiar, forecast_errors = count, errors[count:]

@@ -52,6 +52,13 @@ def equal_pairs(left: Tensor, right: Tensor) -> Pairs:
     return Pairs(down, places[torch.arange(len(down), device=down.device) + (first - counts.cumsum(0) + counts)[down]])
 
 
+def first_places(values: Tensor) -> Tensor:
+    """For each of `values` [count], the place at which it first occurs."""
+    distinct, group = values.unique(return_inverse=True)
+    places = torch.arange(len(values), device=values.device)
+    return places.new_empty(len(distinct)).scatter_reduce(0, group, places, "amin", include_self=False)[group]
+
+
 def matching_codes(left: Tensor, right: Tensor) -> tuple[Pairs, Tensor]:
     """The pairs of rows that share a code, once for each code that they share, and that code's channel."""
     if not left.shape[1]:

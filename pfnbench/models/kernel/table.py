@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pfnbench.models.kernel.copies import NearCopies, identifiers
+from pfnbench.models.kernel.groups import group_numbers
 from pfnbench.models.kernel.ordering import Ranks, cell_hashes, cell_signatures, sample_order, scramble
 
 
@@ -48,14 +50,25 @@ class Table:
         signature, key = signatures[:, ~ids].sum(1), hashes[:, ~ids].sum(1)
         rows, order = sample_order(signature, key, tie_breakers), signatures.sum(0).argsort(stable=True)
         x, y, weight, descriptive = x[rows][:, order], y[rows], weight[rows], ~ids[order]
+        columns, categorical = columns[order], categorical[order]
+
+        # A number that names a group is read a second time, as a category.
+        numbers = x.masked_fill(categorical, torch.nan)
+        groups = group_numbers(numbers, Ranks(ranks.lower[rows], ranks.equal[rows])[order], y, classes, key[rows])
+        if len(groups):
+            x, columns = torch.cat([x, x[:, groups]], 1), torch.cat([columns, columns[groups]])
+            descriptive = torch.cat([descriptive, descriptive[groups]])
+            categorical = functional.pad(categorical, (0, len(groups)), value=True)
+
         near_copies = NearCopies.find(x[:, descriptive], y, cell_hashes(x)[:, descriptive].sum(1))
         if near_copies:
             # Equal targets at slightly different places would tell the kernel that the function is flat.
             together = scramble(near_copies.leader).argsort(stable=True)
             x, y, weight = torch.where(descriptive, x[near_copies.leader], x)[together], y[together], weight[together]
-        return cls(x, y, weight / weight.mean(), categorical[order], columns[order], descriptive, near_copies)
+        return cls(x, y, weight / weight.mean(), categorical, columns, descriptive, near_copies)
 
-    def keys(self, x: Tensor, hashes: Tensor) -> Tensor:
-        """[rows], equal for copies. `hashes` are the `cell_hashes` of `x`."""
+    def keys(self, x: Tensor, hashes: Tensor, is_new: bool) -> Tensor:
+        """[rows], equal for copies. `hashes` are the `cell_hashes` of `x`. The context's own near copies are
+        equal by now."""
         exact = hashes[:, self.descriptive].sum(1)
-        return self.near_copies(x[:, self.descriptive], exact) if self.near_copies else exact
+        return self.near_copies(x[:, self.descriptive], exact) if self.near_copies and is_new else exact

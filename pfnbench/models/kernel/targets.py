@@ -50,6 +50,12 @@ class RegressionTargets:
         ]
         return cls(y, warps, candidates, -(widths * stds).log() - 0.5 * scaled.square().log1p())
 
+    def __getitem__(self, rows: Tensor) -> "RegressionTargets":
+        return replace(self, y=self.y[rows], candidates=self.candidates[rows], log_slopes=self.log_slopes[rows])
+
+    def with_warp(self, chosen: int) -> "RegressionTargets":
+        return replace(self, chosen=chosen)
+
     @property
     def columns(self) -> Tensor:
         return self.candidates[:, self.chosen, None]
@@ -74,7 +80,7 @@ class RegressionTargets:
         misfit = torch.stack([(t * (precision @ t)).sum(0) for t, precision in warped]).sum(0).clamp(min=1e-12)
         evidence = self.log_slopes[read].sum(0) - 0.5 * len(read) * misfit.log()
         evidence[0] += 3 + 0.01 * len(read)
-        return replace(self, chosen=int(evidence.argmax()))
+        return self.with_warp(int(evidence.argmax()))
 
     def revised(self, held_out: Moments) -> "RegressionTargets":
         """Numbers are read as they are."""
@@ -115,6 +121,12 @@ class ClassTargets:
         shares = (one_hot.sum(0) + 0.5) / (len(labels) + 0.5 * max(2, classes))
         unread = cls(one_hot, shares, one_hot[:0], one_hot[:0, 0], shares.sum())
         return unread.revised(Moments(torch.special.ndtri(shares).expand_as(one_hot), torch.ones_like(one_hot[:, 0])))
+
+    def __getitem__(self, rows: Tensor) -> "ClassTargets":
+        return replace(self, one_hot=self.one_hot[rows], columns=self.columns[rows], extra_noise=self.extra_noise[rows])
+
+    def with_warp(self, chosen: int) -> "ClassTargets":
+        return self
 
     @property
     def classes(self) -> int:

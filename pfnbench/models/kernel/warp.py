@@ -1,5 +1,6 @@
 """A monotone warp of y, and distributions that are mixtures of normals under it (Snelson et al., 2003)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -77,15 +78,22 @@ class Warped(Density):
     inner: NormalMixture
     warp: Warp
 
+    def _expectation(self, function: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """Of a function of y and its query's index. Components of weight zero only pad a mixture, and are skipped."""
+        shares = self.inner.logits.softmax(-1)
+        query, component = shares.nonzero().T
+        nodes, weights = normal_nodes(self.inner.means[query, component], self.inner.stds[query, component])
+        own = shares[query, component] * (function(self.warp.invert(nodes), query) @ weights)
+        return own.new_zeros(len(shares)).index_add(0, query, own)
+
     @property
     def mean(self) -> Tensor:
-        return (self.inner.logits.softmax(-1) * self.warp.expected(self.inner.means, self.inner.stds)).sum(-1)
+        return self._expectation(lambda y, _: y)
 
     @property
     def std(self) -> Tensor:
-        nodes, weights = normal_nodes(self.inner.means, self.inner.stds)
-        squares = (self.warp.invert(nodes) - self.mean[..., None, None]).square() @ weights
-        return (self.inner.logits.softmax(-1) * squares).sum(-1).sqrt()
+        mean = self.mean
+        return self._expectation(lambda y, query: (y - mean[query, None]).square()).sqrt()
 
     def log_prob(self, y: Tensor) -> Tensor:
         """At the floor it is the log of a probability. Below it, the uncensored density keeps a score finite."""

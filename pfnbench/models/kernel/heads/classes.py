@@ -50,7 +50,7 @@ class QueryFeatures(NamedTuple):
     optimism: Tensor
 
 
-def _clear_bias(observed: Tensor, expected: Tensor) -> Tensor:
+def _log_count_ratio(observed: Tensor, expected: Tensor) -> Tensor:
     """The log of each class's count over its expected count, less its standard error. It is zero on most tables, but a
     class of a few rows in thousands is far rarer than any that training saw."""
     ratio = ((observed + 1) / (expected + 1)).log()
@@ -77,16 +77,16 @@ class ClassHead(Head):
             log_share=log_share,
             label_log_share=label @ log_share[:, None],
         )
-        shift, log_noise = (strength * self.row(self._with_table(stack(features), table_state))).unbind(-1)
+        shift, log_noise = self._read_rows(features, table_state, strength)
         columns = targets.columns + shift * held_out.variance.sqrt()[:, None]
         return columns, (4 * torch.tanh((log_noise * label).sum(1) / 2)).exp()
 
     def forward(
         self, targets: ClassTargets, query: Moments, record: TrackRecord, distance: Tensor, table_state: Tensor
     ) -> Classes:
-        label = targets.one_hot[-len(record.shares) :]
+        label = targets.one_hot[record.rows]
         logits, known_logits = class_logits(query), class_logits(record.moments)
-        bias = _clear_bias(record.sum(label), record.sum(known_logits.exp()))
+        bias = _log_count_ratio(record.sum(label), record.sum(known_logits.exp()))
         logits, known_logits = (logits + bias).log_softmax(1), (known_logits + bias).log_softmax(1)
         probability, known = logits.exp(), known_logits.exp()
         residual = label - known
@@ -97,8 +97,9 @@ class ClassHead(Head):
         temperature_step = (3 * temperature_step).asinh()
         bias_step = record.sum(residual) / (record.sum(known * (1 - known)) + 2)
 
-        weights = self._attention(probability, known, distance, record.shares)
-        attention, residuals = Neighbours(*weights), Neighbours(*weights @ residual * 4)
+        values = torch.cat([label, residual * 4, residual.square()], 1)
+        attended = self._attend(probability, known, distance, record.shares, values)
+        votes, residuals, briers = (Neighbours(*read) for read in attended.values.chunk(3, -1))
         brier = record.mean(residual.square())
         features = QueryFeatures(
             probability=probability * 2,
@@ -110,16 +111,16 @@ class ClassHead(Head):
             relative_brier=(brier / (targets.shares * (1 - targets.shares)) + 1e-2).log() / 2,
             variance=relative_variance(query, record.moments)[:, None],
             log_brier=(brier.sum() + 1e-4).log() / 3,
-            alike_concentration=attention.alike.square().sum(1, keepdim=True).log() / 3,
-            nearest_concentration=attention.nearest.amax(1, keepdim=True),
-            near_votes=(attention.near @ label + 0.01).log() / 2,
-            nearest_votes=(attention.nearest @ label + 0.01).log() / 2,
+            alike_concentration=attended.alike_concentration.log() / 3,
+            nearest_concentration=attended.nearest_concentration,
+            near_votes=(votes.near + 0.01).log() / 2,
+            nearest_votes=(votes.nearest + 0.01).log() / 2,
             alike_residual=residuals.alike,
             roughly_alike_residual=residuals.roughly_alike,
             near_residual=residuals.near,
             nearest_residual=residuals.nearest,
-            near_brier=(attention.near @ residual.square() + 0.003).log() / 3,
-            nearest_brier=(attention.nearest @ residual.square() + 0.003).log() / 3,
+            near_brier=(briers.near + 0.003).log() / 3,
+            nearest_brier=(briers.nearest + 0.003).log() / 3,
             optimism=(3 * record.optimism).asinh(),
         )
         shift, log_gain, trust = self.query(self._with_table(stack(features), table_state)).unbind(-1)

@@ -63,7 +63,7 @@ class QueryFeatures(NamedTuple):
     skew_of_warp: Tensor  # how far the mean lies from the median
 
 
-def _clear_bias(residual: Tensor, record: TrackRecord) -> Tensor:
+def _shrunk_mean(residual: Tensor, record: TrackRecord) -> Tensor:
     """The mean residual m, shrunk to m · m² / (m² + s²), which leaves at most half its standard error s."""
     bias = record.mean(residual)
     return bias**3 / (bias.square() + record.shares.square() @ residual.square() + 1e-20)
@@ -89,7 +89,7 @@ class RegressionHead(Head):
             variance=relative_variance(held_out, held_out),
             log_typical_error=typical.log() / 2,
         )
-        shift, log_noise = (strength * self.row(self._with_table(stack(features), table_state))).unbind(-1)
+        shift, log_noise = self._read_rows(features, table_state, strength)
         return stack([targets.columns[:, 0] + shift * typical, targets.y]), (4 * torch.tanh(log_noise)).exp()
 
     def forward(
@@ -97,7 +97,7 @@ class RegressionHead(Head):
     ) -> NormalMixture:
         """A mixture in warped y."""
         held_out, warp, (lowest, highest) = record.moments, targets.warp, targets.y.aminmax()
-        y, warped_y = targets.y[-len(record.shares) :], targets.columns[-len(record.shares) :, 0]
+        y, warped_y = targets.y[record.rows], targets.columns[record.rows, 0]
         (fit, plain_fit), (known_fit, known_plain_fit) = query.mean.T, held_out.mean.T
 
         # The kernel's variances are relative. The held-out errors give their unit, but say little of a query that lies
@@ -110,15 +110,15 @@ class RegressionHead(Head):
         centre, known = warp.expected(fit, std), warp.expected(known_fit, known_std)
         slope, std = warp.slope(warp(centre)), std * (record.optimism / 2).exp()
         scale, known_scale = slope * std, warp.slope(warp(known)) * known_std
-        bias = _clear_bias(y - known, record) / record.mean(known_scale)
+        bias = _shrunk_mean(y - known, record) / record.mean(known_scale)
         centre, known = centre + bias * scale, known + bias * known_scale
         residual, surprise = y - known, (warped_y - known_fit) / known_std
 
-        weights = self._attention(fit[:, None], known_fit[:, None], distance, record.shares)
-        read = weights @ stack([residual, y, surprise.abs().clamp(max=10), surprise.clamp(-2, 2)])
-        residuals, targets_read, sizes, signs = (Neighbours(*values) for values in read.unbind(-1))
+        values = stack([residual, y, surprise.abs().clamp(max=10), surprise.clamp(-2, 2)])
+        attended = self._attend(fit[:, None], known_fit[:, None], distance, record.shares, values)
+        residuals, targets_read, sizes, signs = (Neighbours(*read) for read in attended.values.unbind(-1))
         corrections = Corrections(
-            plain_fit=plain_fit + _clear_bias(y - known_plain_fit, record) - centre,
+            plain_fit=plain_fit + _shrunk_mean(y - known_plain_fit, record) - centre,
             within_range=centre.clamp(lowest, highest) - centre,
             alike_residual=residuals.alike,
             roughly_alike_residual=residuals.roughly_alike,
@@ -139,7 +139,7 @@ class RegressionHead(Head):
             median_surprise=(surprise.abs().median() + 0.02).log(),
             above_lowest=((centre - lowest) / scale).asinh() / 3,
             below_highest=((highest - centre) / scale).asinh() / 3,
-            alike_concentration=Neighbours(*weights).alike.square().sum(1).log() / 3,
+            alike_concentration=attended.alike_concentration[:, 0].log() / 3,
             optimism=(3 * record.optimism).asinh(),
             error_over_misfit=(unit / record.misfit).log().asinh(),
             skew_of_warp=(3 * (warp(centre) - fit) / std).asinh(),

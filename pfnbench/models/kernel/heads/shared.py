@@ -1,5 +1,6 @@
 """What the two heads share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,17 +9,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pfnbench.models.base import mlp
+from pfnbench.models.kernel.features import stack
 from pfnbench.models.kernel.gram import Moments
 
 DESCRIPTION_WIDTH = 16
+READ_AT_ONCE = 4096
 # Weights by nearness fall with these powers of the rough kernel's distance.
 NEAR_POWER, NEAREST_POWER = 4, 14
 
 
 @dataclass(frozen=True)
 class TrackRecord:
-    """How the last solve fares on the context's last rows, each left out in turn."""
+    """How the last solve fares on a sample of the context's rows, each left out in turn."""
 
+    rows: Tensor
     moments: Moments
     shares: Tensor  # [rows]: the rows' weights, which sum to 1
     misfit: Tensor  # the overall scale that the likelihood gives the kernel
@@ -38,6 +42,12 @@ class Neighbours(NamedTuple):
     roughly_alike: Tensor
     near: Tensor  # rows nearby under the rough kernel
     nearest: Tensor
+
+
+class Attended(NamedTuple):
+    values: Tensor  # [`Neighbours`, queries, values]
+    alike_concentration: Tensor  # [queries, 1]: the sum of the squared weights
+    nearest_concentration: Tensor  # [queries, 1]: the largest weight
 
 
 def relative_variance(moments: Moments, held_out: Moments) -> Tensor:
@@ -60,14 +70,27 @@ class Head(nn.Module):
         described = self.describe(functional.rms_norm(table_state, table_state.shape))
         return torch.cat([features, described.expand(*features.shape[:-1], -1)], -1)
 
-    def _attention(self, prediction: Tensor, known: Tensor, distance: Tensor, shares: Tensor) -> Tensor:
-        """Weights [`Neighbours`, queries, rows] over the track record, whose predictions are `known`."""
-        gap = prediction.square().sum(1, keepdim=True) + known.square().sum(1) - 2 * prediction @ known.T
-        narrow, wide = self.log_bandwidths.exp()
-        log_distance = distance.log()
-        logits = torch.stack(
-            Neighbours(gap / -narrow, gap / -wide, -NEAR_POWER * log_distance, -NEAREST_POWER * log_distance)
-        )
-        logits = logits + shares.log()
+    def _read_rows(self, features: Iterable[Tensor], table_state: Tensor, strength: float) -> tuple[Tensor, ...]:
+        """The row network's outputs. It reads a few rows at a time, as all its hidden units would not fit in memory."""
+        features = torch.broadcast_tensors(*features)
+        size = max(1, READ_AT_ONCE // features[0][0].numel())
+        pieces = zip(*(feature.split(size) for feature in features), strict=True)
+        outputs = [self.row(self._with_table(stack(piece).to(table_state), table_state)) for piece in pieces]
+        return (strength * torch.cat(outputs)).unbind(-1)
+
+    def _attend(self, prediction: Tensor, known: Tensor, distance: Tensor, shares: Tensor, values: Tensor) -> Attended:
+        """Reads `values` [rows, values] of the track record, whose predictions are `known`."""
+        prediction, known, shares = prediction.to(distance), known.to(distance), shares.to(distance)
+        # Minus the squared gap, but for a term of the query's own, which normalising would take out anyway.
+        likeness = torch.addmm(-known.square().sum(1), prediction, known.T, alpha=2)
+        likeness = likeness - likeness.detach().amax(1, keepdim=True)
+        closeness = (distance.detach().amin(1, keepdim=True) / distance).log()
+        narrow, wide = self.log_bandwidths.exp().to(distance)
+        logits = Neighbours(likeness / narrow, likeness / wide, NEAR_POWER * closeness, NEAREST_POWER * closeness)
         # Far weights would be denormal, which is slow.
-        return (logits - logits.detach().amax(-1, keepdim=True)).clamp(min=-25).softmax(-1)
+        weights = [own.clamp_(min=-25).exp_() * shares for own in logits]
+        totals = [own.sum(1, keepdim=True) for own in weights]
+        read = [(own @ values.to(own) / total).to(values) for own, total in zip(weights, totals, strict=True)]
+        concentration = (torch.linalg.vector_norm(weights[0], dim=1, keepdim=True) / totals[0]).square()
+        heaviest = weights[-1].amax(1, keepdim=True) / totals[-1]
+        return Attended(torch.stack(read), concentration.to(values), heaviest.to(values))

@@ -1,0 +1,40 @@
+"""Nyström features: a few rows stand for the kernel's long-range part (Williams and Seeger, 2001)."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from pfnbench.models.kernel.algebra import factorise
+from pfnbench.models.kernel.gram import Kernel, Points
+from pfnbench.models.kernel.ordering import scramble
+from pfnbench.models.kernel.rows import first_places
+
+# Noise on the landmarks, relative to the kernel's variance. It bounds the rounding errors of the features, and what it
+# takes from them is left to the neighbourhoods.
+RELATIVE_NOISE = 3e-4
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Maps points to features φ(a) = L⁻¹ k(landmarks, a), so that φ(a) · φ(b) approaches k(a, b) from below."""
+
+    kernel: Kernel
+    points: Points
+    factor: Tensor
+
+    @classmethod
+    def choose(cls, kernel: Kernel, candidates: Points, count: int) -> "Landmarks":
+        """The first distinct candidates. They get codes and keys that no row has, since a rare category's effect must
+        not depend on whether a landmark happens to hold it."""
+        places = torch.arange(len(candidates.key), device=candidates.key.device)
+        points = candidates[places[first_places(candidates.key) == places][:count]]
+        key = scramble(points.key)
+        points = replace(points, key=key, codes=scramble(points.codes + key[:, None]) * (points.codes != 0))
+        noise = RELATIVE_NOISE * kernel.prior_variance(points)
+        return cls(kernel, points, factorise(lambda: kernel.lower_triangle(points), noise)[0])
+
+    def __call__(self, points: Points) -> Tensor:
+        """[points, landmarks]."""
+        cross = self.kernel.parts(points, self.points).total
+        return torch.linalg.solve_triangular(self.factor, cross.T, upper=False).T

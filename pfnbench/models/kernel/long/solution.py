@@ -1,0 +1,198 @@
+"""A long table's broad fit, and the exact solves for what it leaves in each neighbourhood."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from pfnbench.models.kernel.algebra import dot_products, factorise, solve
+from pfnbench.models.kernel.gram import ADDITIVE, Moments, Points, predict
+from pfnbench.models.kernel.heads import TrackRecord
+from pfnbench.models.kernel.held_out import leave_out
+from pfnbench.models.kernel.long.broad import BroadFit, weighted_gram
+from pfnbench.models.kernel.long.cover import Cover, Embedding
+from pfnbench.models.kernel.long.landmarks import Landmarks
+from pfnbench.models.kernel.long.levels import Levels
+from pfnbench.models.kernel.parallel import in_parallel
+from pfnbench.models.kernel.problem import Problem
+from pfnbench.models.kernel.progress import shown
+from pfnbench.models.kernel.rows import Rows
+from pfnbench.models.kernel.symmetric import strips
+from pfnbench.models.kernel.targets import Targets
+
+LANDMARKS = 1000
+CORE_ROWS, NEIGHBOURHOOD_ROWS = 400, 800
+ENCODED_ROWS = 512
+# Passes of expectation propagation through the broad fit, where the rounds read only a sample.
+BROAD_PASSES = 2
+RECORD_ROWS, RECORD_NEIGHBOURHOODS = 3000, 128
+# Solved neighbourhoods are kept up to this size. Any others are solved again for each batch of queries.
+KEPT_BYTES = 1e9
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The remainder's factorised kernel matrix on some rows, of which those of the track record come last."""
+
+    rows: Tensor
+    points: Points
+    factor: Tensor
+    columns: Tensor  # [rows, targets]: the readings
+    noise: Tensor
+    coefficients: Tensor
+
+    @property
+    def nbytes(self) -> int:
+        return self.factor.nbytes + sum(part.nbytes for part in self.points.places)
+
+
+class LongSolution:
+    """Answers queries as `ExactSolution` does. A neighbourhood is solved when a query first needs it."""
+
+    query_width = LANDMARKS + NEIGHBOURHOOD_ROWS + RECORD_ROWS
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, sample = problem, problem.context_rows(problem.channels.sample[: 4 * LANDMARKS])
+        # The broad fit has an effect for each rare category, in place of the kernel's.
+        kernel, level_columns = problem.refined.kernel.to(torch.float32), len(problem.channels.with_rare_levels)
+        weights = kernel.weights.clone()
+        weights[ADDITIVE, sample.dense.shape[1] :][:level_columns] = 0
+        self.kernel = replace(kernel, weights=weights)
+        self.landmarks = Landmarks.choose(self.kernel, self.kernel.place(sample), LANDMARKS)
+        self.embedding = Embedding.fit(self.kernel, sample, level_columns)
+
+        self.features, unexplained, projected, codes, self.keys = self._encode_context(level_columns)
+        self.levels = Levels.of(codes)
+        levels = self.levels(codes)
+        self.cover = Cover.build(self.embedding(projected, levels), CORE_ROWS, NEIGHBOURHOOD_ROWS)
+        self.recorded = self._record_rows()
+
+        self.targets, held_out = self._read_every_row(levels, unexplained)
+        columns, precision = self._broad_readings(self.targets, held_out, slice(None), unexplained)
+        gram = weighted_gram(self.features, precision)
+        self.broad = BroadFit.fit(self.features, levels, self.levels.counts, columns, precision, gram)
+        # A row's track record must come from a broad fit that has not seen it.
+        gram = gram - weighted_gram(self.features[self.recorded], precision[self.recorded])
+        blind = BroadFit.fit(self.features, levels, self.levels.counts, columns, precision * ~self.recorded, gram)
+
+        self.solved: dict[int, Neighbourhood] = {}
+        self.records = self._track_records(blind)
+        self.record_points = self.kernel.place(problem.context_rows(self.records[0].rows))
+
+    def _encode_context(self, level_columns: int) -> list[Tensor]:
+        """Each row's features, the variance that they leave, its projection, its rare categories and its key. The
+        channels of all rows would not fit in memory."""
+        weight = self.problem.table.weight
+        features = self.landmarks.factor.new_empty(len(weight), len(self.landmarks.factor))
+
+        def encode(index: Tensor) -> tuple[Tensor, ...]:
+            rows = self.problem.context_rows(index)
+            points = self.kernel.place(rows)
+            features[index] = own = self.landmarks(points)
+            unexplained = self._unexplained(points, own)
+            return unexplained, rows.dense @ self.embedding.projection, rows.codes[:, :level_columns], rows.key
+
+        chunks = torch.arange(len(weight), device=weight.device).split(ENCODED_ROWS)
+        encoded = shown(in_parallel(encode, chunks), len(chunks), "Reading every row", len(weight))
+        return [features, *(torch.cat(parts) for parts in zip(*encoded, strict=True))]
+
+    def _unexplained(self, points: Points, features: Tensor) -> Tensor:
+        return (self.kernel.prior_variance(points) - torch.linalg.vecdot(features, features)).relu()
+
+    def _record_rows(self) -> Tensor:
+        """[rows]: the last rows of some evenly spread neighbourhoods. They had the least say in the kernel."""
+        home = self.cover.home
+        eligible = home % math.ceil(len(self.cover.members) / RECORD_NEIGHBOURHOODS) == 0
+        return eligible & (eligible.sum() - eligible.cumsum(0) < min(RECORD_ROWS, len(home) // 4))
+
+    def _broad_readings(
+        self, targets: Targets, held_out: Moments, rows: Tensor | slice, unexplained: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Columns and precisions. To the broad fit, the local remainder is noise."""
+        columns, noise = self.problem.readings(targets, held_out, rows)
+        return columns.float(), (noise.float() + unexplained[rows]).reciprocal()
+
+    def _read_every_row(self, levels: Tensor, unexplained: Tensor) -> tuple[Targets, Moments]:
+        """The targets of all rows, and each one's prediction from the others."""
+        problem, sample = self.problem, self.problem.channels.sample
+        targets, held_out = problem.refined.targets, problem.refined.held_out
+        if len(sample) == len(levels):
+            return targets, held_out
+        rows: Tensor | slice = sample
+        for _ in range(BROAD_PASSES if targets.classes else 1):
+            columns, precision = self._broad_readings(targets, held_out, rows, unexplained)
+            features = self.features[rows]
+            gram = weighted_gram(features, precision)
+            fit = BroadFit.fit(features, levels[rows], self.levels.counts, columns, precision, gram)
+            broad = fit.at(self.features, levels) if rows is sample else fit.context
+            held_out = Moments(broad.mean, broad.variance + unexplained + self.kernel.noise).to(held_out.mean.dtype)
+            targets, rows = problem.revised(problem.targets, held_out), slice(None)
+        return targets, held_out
+
+    def _neighbourhood(self, index: int) -> Neighbourhood:
+        if index in self.solved:
+            return self.solved[index]
+        rows = self.cover.members[index]
+        rows = rows[self.recorded[rows].byte().argsort(stable=True)]
+        points, features = self.kernel.place(self.problem.context_rows(rows)), self.features[rows]
+        remainder = self.kernel.lower_triangle(points)
+        for down, across in strips(len(rows)):
+            remainder[down, across] -= dot_products(features[down], features[across])
+        broad, targets, weight = self.broad.context[rows], self.targets[rows], self.problem.table.weight[rows]
+
+        # A first solve predicts each row from its neighbours, which is what the readings need.
+        noise = self.kernel.row_noise(targets.extra_noise, weight).float() + broad.variance
+        factor, jitter = factorise(remainder.clone, noise)
+        residual = targets.columns.float() - broad.mean[:, : targets.columns.shape[1]]
+        (local,) = leave_out(factor, solve(factor, residual), residual, noise + jitter)
+        mean = targets.columns - residual + local.mean
+        held_out = Moments(mean, local.variance + broad.variance + self.kernel.noise).to(mean.dtype)
+
+        columns, noise = self.problem.readings(self.problem.revised(targets, held_out), held_out, rows)
+        columns, noise = columns.float(), noise.float() + broad.variance
+        factor, jitter = factorise(remainder.clone, noise)
+        solved = Neighbourhood(rows, points, factor, columns, noise + jitter, solve(factor, columns - broad.mean))
+        if len(self.solved) * solved.nbytes < KEPT_BYTES:
+            self.solved[index] = solved
+        return solved
+
+    def _track_records(self, blind: BroadFit) -> list[TrackRecord]:
+        def leave_out_own_rows(index: int) -> tuple[Tensor, ...]:
+            near = self._neighbourhood(index)
+            residual = near.columns - blind.context.mean[near.rows]
+            coefficients, last = solve(near.factor, residual), slice(int((~self.recorded[near.rows]).sum()), None)
+            local = leave_out(
+                near.factor[last, last], coefficients[last], residual[last], near.noise[last], near.points.key[last]
+            )
+            own = self.cover.home[near.rows[last]] == index
+            means = torch.stack([local[0].mean, local[-1].mean], 1)
+            variances = torch.stack([local[0].variance, local[-1].variance], 1)
+            return near.rows[last][own], means[own], variances[own], coefficients[:, 0] * residual[:, 0]
+
+        homes = self.cover.home[self.recorded].unique().tolist()
+        found = shown(in_parallel(leave_out_own_rows, homes), len(homes), "Calibrating", len(self.features))
+        rows, means, variances, misfits = (torch.cat(parts) for parts in zip(*found, strict=True))
+        broad = blind.context[rows]
+        variance = broad.variance + self.broad.weights_variance(self.features[rows])
+        latents = [Moments(broad.mean + means[:, way], variance + variances[:, way]) for way in (0, 1)]
+        has_copies = not torch.equal(*variances.T)
+        return [self.problem.track_record(rows, latent, misfits.mean()) for latent in latents[: 1 + has_copies]]
+
+    def route(self, rows: Rows) -> Tensor:
+        """[rows]: each query's neighbourhood."""
+        return self.cover.route(self.embedding(rows.dense @ self.embedding.projection, self.levels(rows.codes)))
+
+    def predict(self, rows: Rows) -> tuple[Moments, Tensor]:
+        points, home = self.kernel.place(rows), self.route(rows)
+        features = self.landmarks(points)
+        broad, unexplained = self.broad.at(features, self.levels(rows.codes)), self._unexplained(points, features)
+        mean, variance = broad.mean, broad.variance + self.broad.weights_variance(features)
+        for index in home.unique().tolist():
+            near, asked = self._neighbourhood(index), (home == index).nonzero()[:, 0]
+            cross = self.kernel.parts(points[asked], near.points).total
+            cross -= dot_products(features[asked], self.features[near.rows])
+            local = predict(near.factor, near.coefficients, cross, unexplained[asked], self.kernel.noise)
+            mean[asked] += local.mean
+            variance[asked] += local.variance
+        return Moments(mean, variance), self.kernel.rough_distance(points, self.record_points)
