@@ -176,9 +176,9 @@ class Independent(Density):
         return self._gather(lambda part, table, output: part.quantile(levels[..., table, :, output]))
 
 
-def equal_mass_borders(buckets: int) -> Tensor:
+def equal_mass_borders(buckets: int, device: torch.device | None = None) -> Tensor:
     """The inner borders of buckets that a standard normal fills equally."""
-    return ndtri(torch.arange(1, buckets, dtype=torch.float64) / buckets)
+    return ndtri(torch.arange(1, buckets, dtype=torch.float64, device=device) / buckets)
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ class Buckets(Density):
 
     @property
     def borders(self) -> Tensor:
-        return equal_mass_borders(self.logits.shape[-1]).to(self.logits)
+        return equal_mass_borders(self.logits.shape[-1], self.logits.device).to(self.logits)
 
     @abstractmethod
     def _bucket_moments(self) -> tuple[Tensor, Tensor]:
@@ -233,13 +233,13 @@ class Bars(Buckets):
 
     def _bucket_moments(self) -> tuple[Tensor, Tensor]:
         borders, reach = self.borders, self.tail_scale * math.sqrt(2 / math.pi)
-        tail_variance = borders.new_tensor([self.tail_scale**2 - reach**2])
+        tail_variance = borders.new_full((1,), self.tail_scale**2 - reach**2)
         means = torch.cat([borders[:1] - reach, (borders[1:] + borders[:-1]) / 2, borders[-1:] + reach])
         return means, torch.cat([tail_variance, borders.diff().square() / 12, tail_variance])
 
     def _log_density_inside(self, y: Tensor, bucket: Tensor) -> Tensor:
         borders = self.borders
-        tail = math.log(2) + normal_log_density(y, y.clamp(borders[0], borders[-1]), y.new_tensor(self.tail_scale))
+        tail = math.log(2) + normal_log_density(y, y.clamp(borders[0], borders[-1]), y.new_full((), self.tail_scale))
         flat = -borders.diff().log()[(bucket - 1).clamp(0, len(borders) - 2)]
         return torch.where((bucket == 0) | (bucket == len(borders)), tail, flat)
 

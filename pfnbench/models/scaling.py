@@ -1,6 +1,7 @@
 """Scaling of x and y, from the context alone."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -65,7 +66,7 @@ class TableScaling:
     @classmethod
     def fit(cls, context: Context, domain: Domain) -> "TableScaling":
         if domain.scaling == "fixed":
-            constant = context.x.double().new_tensor
+            constant = partial(context.x.new_full, (), dtype=torch.float64)
             x, y = Scaler(constant(0.5), constant(12**-0.5)), Scaler(constant(0.0), constant(domain.y_scale))
         else:
             x, y = (Scaler.robust if domain.missing else Scaler.standard)(context.x), Scaler.standard(context.y)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from pfnbench.models.kernel.algebra import factorise
-from pfnbench.models.kernel.blocks import neighbourhoods
+from pfnbench.models.kernel.blocks import cut_into_blocks
 from pfnbench.models.kernel.gradients import Gradients, Slopes, gradient_outer_product, likelihood_gradients
-from pfnbench.models.kernel.gram import Kernel, Moments, Parts, Points, predict
+from pfnbench.models.kernel.gram import LONG_ROWS, Kernel, Moments, Parts, Points, predict
 from pfnbench.models.kernel.parallel import in_parallel
 from pfnbench.models.kernel.rows import Rows
 from pfnbench.models.kernel.symmetric import Symmetric, strips
@@ -61,25 +61,19 @@ class Block:
         return cls(read, unread, points, pieces, noise[read] + jitter, factor, torch.cholesky_inverse(factor).mT)
 
 
-def _members(kernel: Kernel, rows: Rows, count: int, block_rows: int) -> list[Tensor]:
-    if count <= block_rows:
-        return [torch.arange(len(rows), device=rows.key.device)]
-    places = rows.dense * kernel.distance_weights[: rows.dense.shape[1]].sqrt()
-    return neighbourhoods(places, rows.axes(), math.ceil(count / block_rows))
-
-
 @torch.no_grad()
 def weigh(
     kernel: Kernel, rows: Rows, count: int, targets: Targets, weight: Tensor, block_rows: int, jacobian: Tensor | None
 ) -> Evidence:
     """Reads the first `count` rows, and predicts the rest from them. With a `jacobian`, also finds the directions in
     which the fit varies."""
-    points, weight = kernel.place(rows), weight[: len(rows)].to(rows.dense)
+    points = (kernel.pruned(rows) if count > LONG_ROWS else kernel).place(rows)
+    weight = weight[: len(rows)].to(rows.dense)
     noise = kernel.row_noise(targets.extra_noise[: len(rows)].to(weight), weight)
     blocks = list(
         in_parallel(
             lambda own: Block.build(kernel, points, noise, own[own < count], own[own >= count]),
-            _members(kernel, rows, count, block_rows),
+            cut_into_blocks(kernel, rows, math.ceil(count / block_rows)),
         )
     )
     targets = targets.fitted_to([(block.read, block.precision) for block in blocks])

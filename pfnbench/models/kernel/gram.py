@@ -11,7 +11,7 @@ from pfnbench.models.kernel.symmetric import strips
 
 SMOOTH, ROUGH, ADDITIVE = range(3)
 TILE_COLUMNS = 1024
-WIDE_CHANNELS = 600
+WIDE_CHANNELS, LONG_ROWS = 600, 2000
 # Keeps the rough kernel's square root differentiable, and clear of rounding in the distances.
 ROUGH_FLOOR = 1e-3
 
@@ -120,14 +120,15 @@ class Kernel:
         return Kernel(**{field.name: getattr(self, field.name).to(dtype) for field in fields(self)})
 
     def pruned(self, rows: Rows) -> "Kernel":
-        """On wide tables, zeroes each kernel's lightest channels, while together they are small beside both the rest
-        of the kernel and the noise."""
-        if rows.dense.shape[1] < WIDE_CHANNELS:
+        """On wide or long tables, zeroes each kernel's lightest channels, while together they are small beside both
+        the rest of the kernel and the noise."""
+        if rows.dense.shape[1] < WIDE_CHANNELS and len(rows) <= LONG_ROWS:
             return self
-        spread, order = (self.weights * rows.squares().mean(0)).sort()
+        spread, order = (self.weights * rows[: 2 * LONG_ROWS].squares().mean(0)).sort()
         scales = torch.stack([self.smooth_scale, self.rough_scale, torch.ones_like(self.noise)])
         allowed = torch.minimum(0.02 * spread.sum(1), 0.1 * self.noise / scales)
-        kept = spread.cumsum(1) > allowed[:, None]
+        # A channel that is constant among these rows may not be among the others.
+        kept = (spread.cumsum(1) > allowed[:, None]) | (spread == 0)
         return replace(self, weights=self.weights * kept.scatter(1, order, kept))
 
     def place(self, rows: Rows) -> Points:

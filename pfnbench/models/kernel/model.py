@@ -34,6 +34,8 @@ REMOVABLE = (*CHANNEL_PARTS, "warp", "propagation", "reweighting")
 DONORS, TRAINING_DONORS = 38, 4
 # A table of several blocks has evidence for a sharper kernel than the usual rounds reach, so it gets so many more.
 LONG_TABLE_ROUNDS = 2
+# Blocks shrink to keep a round within so many pairs of rows, but not below this size.
+ROUND_PAIRS, LONG_BLOCK_ROWS = 6_000_000, 700
 # Rows whose held-out errors calibrate the head.
 RECORD_ROWS, TRAINING_RECORD_ROWS = 3200, 700
 # Past the first, the last solve is approximate. Past the second, the rounds read a sample.
@@ -156,7 +158,8 @@ class KernelPFN(PFN):
         """Training varies the rounds and their growth, so that the network learns to converge. Its tables are short,
         so it also uses smaller blocks, to meet the evidence of several."""
         if not self.training:
-            schedule = Schedule.growing(rows, self.rounds, self.round_ratio, self.refine_rows)
+            block_rows = min(self.refine_rows, max(LONG_BLOCK_ROWS, ROUND_PAIRS // rows))
+            schedule = Schedule.growing(rows, self.rounds, self.round_ratio, block_rows)
             return schedule.extended(LONG_TABLE_ROUNDS if rows > self.refine_rows else 0)
         rounds = int(torch.randint(max(1, self.rounds // 2), self.rounds + 1, ()))
         block_rows = max(2, round(self.refine_rows * (0.25 + 0.5 * float(torch.rand(())))))

@@ -1,7 +1,7 @@
 """Step 3: the network that sets the kernel. It keeps a hidden state for each channel, each column and the table."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -37,6 +37,7 @@ STARTING_WEIGHTS = {
 }
 # Logs of the smooth, rough and copy scales, the noise, and the rational quadratic's shape.
 STARTING_SCALARS = (-0.3, -1.0, -4.0, -2.0, 0.0)
+LOG_WEIGHT_RANGE = (-18, 4)
 KERNELS, SCALARS = 3, len(STARTING_SCALARS)
 # The table's state reads the gradients of every scalar but the shape, and each kernel's summed over its channels.
 TABLE_GRADIENTS = SCALARS - 1 + KERNELS
@@ -50,6 +51,9 @@ class KernelState:
     log_weights: Tensor  # [channels, kernels]
     log_scalars: Tensor  # [scalars]
     first_log_weights: Tensor
+
+    def moved(self, move: Tensor) -> "KernelState":
+        return replace(self, log_weights=(self.log_weights + move).clamp(*LOG_WEIGHT_RANGE))
 
 
 class GradientSignals(NamedTuple):
@@ -113,8 +117,8 @@ class Refiner(nn.Module):
     ) -> KernelState:
         """The first kernel, from each channel's and column's statistics against the target."""
         columns = len(by_column.gaps)
-        channel = self.kind(layout.kind) + self.channel_start(stack(by_channel).to(layout.place))
-        members = sum_by_column(torch.ones_like(layout.place), layout.column, columns)
+        channel = self.kind(layout.kind) + self.channel_start(stack(by_channel).to(self.kind.weight))
+        members = sum_by_column(torch.ones_like(channel[:, 0]), layout.column, columns)
         pooled = sum_by_column(channel, layout.column, columns) / members.clamp(min=1)[:, None]
         column = self.column_start(torch.cat([pooled, stack(by_column).to(pooled)], 1))
         table = self.table_start(torch.cat([column.mean(0), column.new_tensor(by_table)]))
@@ -170,4 +174,4 @@ class Refiner(nn.Module):
         moved = state.log_weights + 3 * torch.tanh(move / 3)
         moved = torch.lerp(moved, state.first_log_weights, torch.sigmoid(2 * pull_back - 3))
         scalars = state.log_scalars + 2 * torch.tanh(torch.cat([scalar_move, shape_push]) / 2)
-        return KernelState(channel, column, table, moved.clamp(-18, 4), scalars.clamp(-11, 4), state.first_log_weights)
+        return KernelState(channel, column, table, moved.clamp(*LOG_WEIGHT_RANGE), scalars.clamp(-11, 4), state.first_log_weights)

@@ -10,6 +10,7 @@ from torch import Tensor
 from pfnbench.models.kernel.algebra import matrix_power
 from pfnbench.models.kernel.channels import Channels, Kind
 from pfnbench.models.kernel.evidence import weigh
+from pfnbench.models.kernel.fixed_point import FIRST_ROWS, FixedPointSteps
 from pfnbench.models.kernel.gram import Kernel, Moments
 from pfnbench.models.kernel.overfitting import Overfitting, measure_overfitting
 from pfnbench.models.kernel.progress import shown
@@ -111,6 +112,7 @@ def refine(
     slopes = _unsteered_slopes(channels, rows) if steers else None
 
     familiar, forecast_errors = 0, weight[:0]
+    steps = FixedPointSteps.start(len(state.column), like=state.log_weights)
     rounds = enumerate(itertools.pairwise([*schedule.counts, len(rows)]))
     for index, (count, coming) in shown(rounds, len(schedule.counts), "Learning the kernel", len(table.y)):
         with torch.no_grad():
@@ -125,7 +127,11 @@ def refine(
         overfitting = measure_overfitting(errors[:count], familiar, forecast_errors if same_warp else errors[:0])
         familiar, forecast_errors = count, errors[count:]
 
-        state = refiner(state, evidence, overfitting, channels.layout.column, count)
+        before, state = state, refiner(state, evidence, overfitting, channels.layout.column, count)
+        if count > FIRST_ROWS and not refiner.training:
+            move, gradient = state.log_weights - before.log_weights, evidence.gradients.weights.to(state.table)
+            correction, steps = steps.correct(move, gradient, channels.layout.column, count)
+            state = state.moved(correction)
         targets = evidence.targets if "propagation" in without else evidence.targets.revised(held_out)
         if evidence.outer_product is not None:
             steering = _steering(evidence.outer_product, channels.correlation)

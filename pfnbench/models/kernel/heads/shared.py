@@ -79,8 +79,11 @@ class Head(nn.Module):
         return (strength * torch.cat(outputs)).unbind(-1)
 
     def _attend(self, prediction: Tensor, known: Tensor, distance: Tensor, shares: Tensor, values: Tensor) -> Attended:
-        """Reads `values` [rows, values] of the track record, whose predictions are `known`."""
-        prediction, known, shares = prediction.to(distance), known.to(distance), shares.to(distance)
+        """Reads `values` [rows, values] of the track record, whose predictions are `known`.
+        `distance` [queries, rows] may cover only its last rows, and then only those are read."""
+        last = slice(-distance.shape[1], None)
+        prediction, known, shares = (part.to(distance) for part in (prediction, known[last], shares[last]))
+        values = values[last]
         # Minus the squared gap, but for a term of the query's own, which normalising would take out anyway.
         likeness = torch.addmm(-known.square().sum(1), prediction, known.T, alpha=2)
         likeness = likeness - likeness.detach().amax(1, keepdim=True)

@@ -21,12 +21,15 @@ from pfnbench.models.kernel.rows import Rows
 from pfnbench.models.kernel.symmetric import strips
 from pfnbench.models.kernel.targets import Targets
 
-LANDMARKS = 1000
+# A table has this many landmarks for the square root of its rows, up to a limit.
+LANDMARKS_PER_ROOT, MOST_LANDMARKS = 6, 1000
 CORE_ROWS, NEIGHBOURHOOD_ROWS = 400, 800
 ENCODED_ROWS = 512
 # Passes of expectation propagation through the broad fit, where the rounds read only a sample.
 BROAD_PASSES = 2
-RECORD_ROWS, RECORD_NEIGHBOURHOODS = 3000, 128
+RECORD_ROWS, RECORD_NEIGHBOURHOODS = 4000, 128
+# Queries attend to this many rows of the track record.
+ATTENDED_ROWS = 1200
 # Solved neighbourhoods are kept up to this size. Any others are solved again for each batch of queries.
 KEPT_BYTES = 1e9
 
@@ -50,16 +53,17 @@ class Neighbourhood:
 class LongSolution:
     """Answers queries as `ExactSolution` does. A neighbourhood is solved when a query first needs it."""
 
-    query_width = LANDMARKS + NEIGHBOURHOOD_ROWS + RECORD_ROWS
+    query_width = MOST_LANDMARKS + NEIGHBOURHOOD_ROWS + ATTENDED_ROWS
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, sample = problem, problem.context_rows(problem.channels.sample[: 4 * LANDMARKS])
+        self.problem, sample = problem, problem.context_rows(problem.channels.sample[: 3 * MOST_LANDMARKS])
         # The broad fit has an effect for each rare category, in place of the kernel's.
         kernel, level_columns = problem.refined.kernel.to(torch.float32), len(problem.channels.with_rare_levels)
         weights = kernel.weights.clone()
         weights[ADDITIVE, sample.dense.shape[1] :][:level_columns] = 0
         self.kernel = replace(kernel, weights=weights)
-        self.landmarks = Landmarks.choose(self.kernel, self.kernel.place(sample), LANDMARKS)
+        count = min(MOST_LANDMARKS, round(LANDMARKS_PER_ROOT * len(problem.table.y) ** 0.5))
+        self.landmarks = Landmarks.choose(self.kernel, self.kernel.place(sample), count)
         self.embedding = Embedding.fit(self.kernel, sample, level_columns)
 
         self.features, unexplained, projected, codes, self.keys = self._encode_context(level_columns)
@@ -78,7 +82,7 @@ class LongSolution:
 
         self.solved: dict[int, Neighbourhood] = {}
         self.records = self._track_records(blind)
-        self.record_points = self.kernel.place(problem.context_rows(self.records[0].rows))
+        self.record_points = self.kernel.place(problem.context_rows(self.records[0].rows[-ATTENDED_ROWS:]))
 
     def _encode_context(self, level_columns: int) -> list[Tensor]:
         """Each row's features, the variance that they leave, its projection, its rare categories and its key. The
@@ -173,7 +177,8 @@ class LongSolution:
         homes = self.cover.home[self.recorded].unique().tolist()
         found = shown(in_parallel(leave_out_own_rows, homes), len(homes), "Calibrating", len(self.features))
         rows, means, variances, misfits = (torch.cat(parts) for parts in zip(*found, strict=True))
-        broad = blind.context[rows]
+        rows, order = rows.sort()
+        broad, means, variances = blind.context[rows], means[order], variances[order]
         variance = broad.variance + self.broad.weights_variance(self.features[rows])
         latents = [Moments(broad.mean + means[:, way], variance + variances[:, way]) for way in (0, 1)]
         has_copies = not torch.equal(*variances.T)
