@@ -1,15 +1,20 @@
 question: How long do fitting, predicting and training take, and how much memory do they need?
 code: pfnbench.studies.speed
 small:
-  parts: [cpu]  # or any of sizes, real_tables, throughput, overhead, report, encoding; gpu needs CUDA
+  parts: [cpu]  # or any of sizes, real_tables, interfaces, throughput, overhead, report, encoding; gpu needs CUDA
   threads: 2
+  repeats: 3
   sizes:  # 0 classes is regression
-    - {rows: 1000, features: 20, classes: 2, methods: [kernel, tabpfn_small, catboost]}
-    - {rows: 10000, features: 20, classes: 2, methods: [kernel, catboost]}
-    - {rows: 10000, features: 100, classes: 2, methods: [kernel, catboost]}
-    - {rows: 10000, features: 100, classes: 0, methods: [kernel, catboost]}
-    - {rows: 10000, features: 500, classes: 10, methods: [kernel]}
-    - {rows: 20000, features: 20, classes: 0, methods: [kernel]}
+    - {rows: 1000, features: 20, classes: 2, methods: [kernel, tabpfn_small, catboost, lightgbm]}
+    - {rows: 10000, features: 20, classes: 2, methods: [kernel, catboost, lightgbm]}
+    - {rows: 10000, features: 100, classes: 2, methods: [kernel, catboost, lightgbm]}
+    - {rows: 100000, features: 20, classes: 2, methods: [kernel, catboost, lightgbm]}
+    - {rows: 1000000, features: 20, classes: 2, methods: [kernel, lightgbm], repeats: 1}
+    - {rows: 3000, features: 20, classes: 1500, methods: [kernel], repeats: 1}
+  real_folds: 1
+  interfaces:
+    file_rows: [500, 30000]
+    fitted: [{rows: 500, queries: 10000}, {rows: 10000, queries: 100000}]
   training: {trainer.max_steps: 12, trainer.draws: 4, trainer.validations: 1, trainer.validation_batches: 1}
   models:
     kernel: {prior: scm, model: kernel}
@@ -31,6 +36,8 @@ small:
     transformer dva 32 tables: {prior: scm, prior.tables: 32}
     tabpfn_paper: {prior: scm_paper, model: tabpfn_paper}
 smoke:
+  repeats: 1
+  interfaces: {file_rows: [], fitted: [{rows: 30, queries: 10}]}
   sizes: [{rows: 50, features: 6, classes: 2, methods: [kernel]}]
   training: {trainer.max_steps: 1, trainer.draws: 1, prior.rows: [20, 30]}
   overhead: {methods: [mean], tables: [diabetes], cells: 2}
@@ -39,4 +46,5 @@ smoke:
   gpu_training: {trainer.max_steps: 2, trainer.workers: 0}
 paper:
   threads: 8
+  real_folds: 3
   training: {trainer.max_steps: 500}

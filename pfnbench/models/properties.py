@@ -45,5 +45,14 @@ def check_depends_on_query(model: PFN, batch: Batch, tolerance: float = 1e-6) ->
 
 
 def check_properties(model: PFN, batch: Batch) -> None:
+    """Raises an `AssertionError` that names the promise, if the model breaks one on this batch.
+
+    Args:
+        model: Any PFN, trained or not. It is copied, and run in float64.
+        batch: Tables from a prior that the model takes.
+
+    Example:
+        check_properties(model, prior.sample(generator_for(0)))
+    """
     for check in (check_context_order, check_queries_independent, check_depends_on_query):
         check(model, batch)

@@ -1,17 +1,15 @@
 """Time and memory. Run it on an idle machine."""
 
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from sklearn.datasets import make_classification, make_friedman1
 from threadpoolctl import threadpool_limits
 
 from pfnbench.harness.cells import Workers
@@ -21,78 +19,25 @@ from pfnbench.harness.settings import EvaluateSettings
 from pfnbench.models.storage import FILE_NAME, read_record, shipped_models
 from pfnbench.priors import generator_for
 from pfnbench.report.document import Section, Table
-from pfnbench.runs.config import configure
-from pfnbench.runs.parts import build
-from pfnbench.runs.worker import Worker
-from pfnbench.studies import encoding_speed, report_speed
+from pfnbench.settings.config import configure
+from pfnbench.settings.parts import build
+from pfnbench.studies import encoding_speed, interface_speed, report_speed
+from pfnbench.studies.fit_speed import Size, size_table, time_fit, timed
 from pfnbench.studies.study import Scores, Study
-from pfnbench.tasks import Task
 
 Measure = Callable[[], Section]
 
 
-def timed(function: Any, *arguments: Any) -> float:
-    started = time.perf_counter()
-    function(*arguments)
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter() - started
-
-
-def time_fit(method: Any, rows: int, features: int, classes: int, threads: int) -> dict[str, float]:
-    """Predicts a tenth as many rows as it fits."""
-    total = rows + rows // 10
-    if classes:
-        x, y = make_classification(total, features, n_informative=features // 2, n_classes=classes, random_state=0)
-    else:
-        x, y = make_friedman1(total, features, noise=1, random_state=0)
-    frame = pd.DataFrame(x)
-    estimator = method.build(Task("speed", "classification" if classes else "regression", frame, y, []), 0, threads)
-    threadpool_limits(threads)
-    torch.set_num_threads(threads)
-    return {
-        "fit s": timed(estimator.fit, frame[:rows], y[:rows]),
-        "predict s": timed(estimator.predict, frame[rows:]),
-        "one more query s": timed(estimator.predict, frame[-1:]),
-    }
-
-
-def peak_bytes() -> int:
-    """The most memory that this process has held."""
-    if sys.platform == "win32":
-        import psutil
-
-        return psutil.Process().memory_info().peak_wset
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
-def measure_fit(method: Any, *size_and_threads: int) -> dict[str, float]:
-    """Runs in a fresh process, so that its peak memory is this table's."""
-    return time_fit(method, *size_and_threads) | {"peak GB": peak_bytes() / 1e9}
-
-
-def shape_of(size: Any) -> dict[str, int]:
-    return {"rows": size.rows, "features": size.features, "classes": size.classes}
+def size_of(entry: Any) -> Size:
+    return Size(entry.rows, entry.features, entry.classes)
 
 
 def _methods(study: Study, names: Any) -> dict[str, Any]:
     return resolve_methods(EvaluateSettings(methods=list(names), config_dirs=study.config_dirs))
 
 
-def size_table(sizes: list[tuple[dict[str, int], dict[str, Any]]], threads: int) -> pd.DataFrame:
-    rows, worker = [], Worker()
-    for shape, methods in sizes:
-        for name, method in methods.items():
-            measured = worker.call(measure_fit, method, *shape.values(), threads, seconds=7200)
-            rows.append(shape | {"method": name} | measured)
-            worker.stop()
-    return pd.DataFrame(rows)
-
-
 def real_tables_table(scores: Scores) -> pd.DataFrame:
-    seconds = scores.cells.pivot_table("seconds", "dataset", "method")
+    seconds = scores.cells.pivot_table("seconds", "dataset", "method", "median")
     seconds["speed-up"] = seconds["catboost"] / seconds["kernel"]
     return seconds.agg(["min", "median", "max"]).rename_axis(index="over tables", columns=None)
 
@@ -140,11 +85,11 @@ def overhead_table(evaluations: list[EvaluateSettings]) -> pd.DataFrame:
 def gpu_size_table(study: Study) -> pd.DataFrame:
     rows = []
     for size in study.settings.sizes:
-        shape = shape_of(size)
+        shape = asdict(size_of(size))
         for name in (name for name in size.methods if name in shipped_models()):
             method = TrainedModel.load(name, "cuda")
             torch.cuda.reset_peak_memory_stats()
-            fit = partial(time_fit, method, **shape, threads=study.settings.threads)
+            fit = partial(time_fit, method, size_of(size), study.settings.threads)
             fit()  # the first fit loads CUDA's libraries
             seconds = fit()
             rows.append(shape | {"method": name} | seconds | {"GPU GB": torch.cuda.max_memory_allocated() / 1e9})
@@ -163,16 +108,36 @@ def _one_at_a_time(study: Study, models: Mapping[str, Any], shared: Mapping[str,
 
 def sizes(study: Study) -> Measure:
     threads = study.settings.threads
-    listed = [(shape_of(size), _methods(study, size.methods)) for size in study.settings.sizes]
-    caption = f"Synthetic numeric tables, on {threads} threads. Memory is the whole process's."
+    listed = [
+        (size_of(size), _methods(study, size.methods), size.get("repeats", study.settings.repeats))
+        for size in study.settings.sizes
+    ]
+    caption = (
+        f"Medians on synthetic numeric tables, on {threads} threads. The speed-up is CatBoost's time to fit and "
+        "predict over the method's. The score is the accuracy, or R² for zero classes. Memory is the whole process's."
+    )
     return lambda: Section("Fit and predict", [Table("sizes", caption, size_table(listed, threads), True)])
 
 
 def real_tables(study: Study) -> Measure:
-    settings = {"suite": "folder", "folds": 1, "workers": 1, "threads": study.settings.threads}
-    scores = study.evaluate("tables", ["kernel", "catboost"], settings)
-    caption = "Seconds to fit and predict one fold of each table."
+    settings = {"suite": "folder", "folds": study.settings.real_folds, "workers": 1, "threads": study.settings.threads}
+    scores = study.evaluate("tables", ["kernel", "catboost", "lightgbm"], settings)
+    caption = "Seconds to fit and predict a fold of each table, as the median over its folds."
     return lambda: Section("Real tables", [Table("real_tables", caption, real_tables_table(scores), True)])
+
+
+def interfaces(study: Study) -> Measure:
+    settings = study.settings
+
+    def measure() -> Section:
+        fitted = [(size.rows, size.queries) for size in settings.interfaces.fitted]
+        with tempfile.TemporaryDirectory(dir=study.out) as folder:
+            table = interface_speed.interface_table(
+                list(settings.interfaces.file_rows), fitted, settings.threads, settings.repeats, Path(folder)
+            )
+        return Section("Other calls", [Table("interfaces", interface_speed.CAPTION, table, True)])
+
+    return measure
 
 
 def throughput(study: Study) -> Measure:
@@ -227,7 +192,9 @@ def gpu(study: Study) -> Measure:
 
 def plan(study: Study) -> list[Measure]:
     """The part `cpu` stands for all but `gpu`; `real_tables` is among them if there is a folder of tables."""
-    parts = {part.__name__: part for part in (sizes, real_tables, throughput, overhead, report, encoding, gpu)}
+    parts = {
+        part.__name__: part for part in (sizes, real_tables, interfaces, throughput, overhead, report, encoding, gpu)
+    }
     chosen = set(study.parts("cpu", *parts))
     if "cpu" in chosen:
         chosen |= parts.keys() - ({"gpu"} if study.command.data else {"gpu", "real_tables"})

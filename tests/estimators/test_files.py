@@ -57,8 +57,8 @@ def test_mistakes_lose_nothing(here):
     assert "one of the input files" in refusal("predict a.csv b.csv --target area --out a.csv")
     assert "no column 'are'. It has 'area'" in refusal("predict a.csv a.csv --target are")
     assert "lacks these columns" in refusal("predict a.csv b.csv --target rooms")
-    (here / "long.csv").write_text("a,b\n" + "1,2\n" * 200_000)
-    assert "limit of 20,000" in refusal("predict long.csv b.csv --target b")
+    (here / "long.csv").write_text("a,b\n" + "1,2\n" * 1_000_001)
+    assert "limit of 1,000,000" in refusal("predict long.csv b.csv --target b")
     assert "No such file" in refusal("predict a.csv c.csv --target rooms")
     assert (here / "a.csv").read_text() == before
     assert "no column 'twn'. It has 'town'" in refusal("predict a.csv a.csv --target area --categorical twn")

@@ -111,7 +111,7 @@ def test_a_query_is_the_same_alone_and_among_many(clean, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("shape", "message"), [((20_001, 1), "limit of 20,000.*sample"), ((4, 2001), "limit of 2,000")]
+    ("shape", "message"), [((1_000_001, 1), "limit of 1,000,000.*sample"), ((4, 2001), "limit of 2,000")]
 )
 def test_a_table_past_the_limit_is_refused(shape, message):
     with pytest.raises(ValueError, match=message):

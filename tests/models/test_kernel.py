@@ -7,11 +7,11 @@ import torch
 from scipy.stats import truncnorm
 
 from pfnbench.models.kernel import algebra, gram, symmetric
-from pfnbench.models.kernel.algebra import factorise
-from pfnbench.models.kernel.blocks import neighbourhoods
+from pfnbench.models.kernel.algebra import factorise, matrix_power, whitening
+from pfnbench.models.kernel.blocks import cut_into_blocks, neighbourhoods
 from pfnbench.models.kernel.evidence import weigh
 from pfnbench.models.kernel.far_cells import FarCells
-from pfnbench.models.kernel.gram import ROUGH, SMOOTH, Kernel, Moments
+from pfnbench.models.kernel.gram import Kernel, Moments
 from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.rows import Rows
 from pfnbench.models.kernel.table import Table
@@ -60,10 +60,8 @@ def test_evidence_is_the_marginal_likelihoods_gradient_and_true_leave_one_out(
     kernel, targets = Kernel.from_logs(log_weights, log_scalars), RegressionTargets.of(y, warped=False)
     evidence, y = weigh(kernel, rows, 25, targets, torch.ones(25), block_rows, None), targets.columns[:, 0]
 
-    places, same_block = kernel.place(rows).places, torch.zeros(25, 25)
-    for block in neighbourhoods(
-        torch.cat([places[SMOOTH] * kernel.shape.sqrt(), places[ROUGH]], 1), rows.axes(), -(-25 // block_rows)
-    ):
+    same_block = torch.zeros(25, 25)
+    for block in cut_into_blocks(kernel, rows, -(-25 // block_rows)):
         same_block[block[:, None], block] = 1
     matrix = whole(kernel, rows) * same_block + kernel.noise * torch.eye(25)
     (-12.5 * (y @ torch.linalg.solve(matrix, y)).log() - 0.5 * matrix.logdet()).backward()
@@ -210,3 +208,19 @@ def test_an_id_is_told_from_a_measurement():
     assert copies.columns[~copies.descriptive].tolist() == [1]
     repeated_measurements = Table.arrange(torch.stack([x[twice], unique], 1), y, torch.ones(200), never, 0)
     assert repeated_measurements.descriptive.all()
+
+
+def test_whitening_of_a_wide_table_is_that_of_its_correlations():
+    z = Draws(generator_for(0)).normal(20, 50).double()
+    torch.testing.assert_close(whitening(z, 0.1), matrix_power(z.T @ z / 20, -0.5, 0.1))
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_a_number_that_names_a_group_is_also_read_as_a_category(classes):
+    draws = Draws(generator_for(0))
+    customer, age = draws.integers(400, 3000), draws.integers(300, 3000)
+    score = draws.normal(400)[customer] + age / 100 - 1.5 + 0.3 * draws.normal(3000)
+    x, y = torch.stack([age, customer], 1).double(), (score > 0 if classes else score).double()
+    table = Table.arrange(x, y, torch.ones(3000), torch.zeros(2).bool(), classes)
+    assert sorted(table.columns.tolist()) == [0, 1, 1]
+    assert table.columns[table.categorical].tolist() == [1]

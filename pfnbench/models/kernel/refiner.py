@@ -174,4 +174,6 @@ class Refiner(nn.Module):
         moved = state.log_weights + 3 * torch.tanh(move / 3)
         moved = torch.lerp(moved, state.first_log_weights, torch.sigmoid(2 * pull_back - 3))
         scalars = state.log_scalars + 2 * torch.tanh(torch.cat([scalar_move, shape_push]) / 2)
-        return KernelState(channel, column, table, moved.clamp(*LOG_WEIGHT_RANGE), scalars.clamp(-11, 4), state.first_log_weights)
+        return KernelState(
+            channel, column, table, moved.clamp(*LOG_WEIGHT_RANGE), scalars.clamp(-11, 4), state.first_log_weights
+        )

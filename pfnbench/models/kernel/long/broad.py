@@ -5,7 +5,7 @@
 It is solved by backfitting, and each column's variance follows MacKay's fixed point along the way.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -19,8 +19,8 @@ from pfnbench.models.kernel.symmetric import Symmetric, strips
 # Without levels the first sweep is the solution, and the second takes out its rounding errors.
 PLAIN_SWEEPS, BACKFITTING_SWEEPS = 2, 12
 SUMMED_ROWS = 4096
-# Of a column's effects, relative to a row's noise.
-STARTING_VARIANCE, LEAST_VARIANCE = 0.1, 1e-8
+# Of a column's effects, in the kernel's units.
+STARTING_VARIANCE, LEAST_VARIANCE, HIGHEST_VARIANCE = 0.05, 1e-8, 1e4
 
 
 def weighted_gram(features: Tensor, precision: Tensor) -> Tensor:
@@ -42,23 +42,32 @@ class Effects:
     information: Tensor  # [levels, targets]: the sum of its rows' residuals times their precisions
     precision: Tensor  # [levels]: the sum of its rows' precisions
     prior_variance: Tensor
+    local_variance: Tensor  # the part of that which the neighbourhoods' kernel has too, and must not count twice
+
+    @classmethod
+    def unknown(cls, levels: int, local_variance: Tensor) -> "Effects":
+        zeros = local_variance.new_zeros(levels)
+        return cls(zeros[:, None], zeros, local_variance + STARTING_VARIANCE, local_variance)
 
     def at(self, level: Tensor, own_information: Tensor | float = 0, own_precision: Tensor | float = 0) -> Moments:
         """For each row, less what the row itself told."""
         others = (self.precision[level] - own_precision).relu()
         variance = (level != NO_LEVEL) / (1 / self.prior_variance + others)
-        return Moments((self.information[level] - own_information) * variance[:, None], variance)
+        mean = (self.information[level] - own_information) * variance[:, None]
+        return Moments(mean, variance * (1 - self.local_variance / self.prior_variance).relu())
 
     def refitted(self, level: Tensor, residual: Tensor, precision: Tensor) -> "Effects":
         """`residual` [rows, targets] is what all other terms leave."""
-        information = torch.zeros_like(self.information).index_add_(0, level, residual * precision[:, None])
+        information = residual.new_zeros(len(self.precision), residual.shape[1])
+        information.index_add_(0, level, residual * precision[:, None])
         total = torch.zeros_like(self.precision).index_add_(0, level, precision)
-        every = Effects(information, total, self.prior_variance).at(torch.arange(len(total), device=level.device))
+        refitted = replace(self, information=information, precision=total)
+        means = refitted.at(torch.arange(len(total), device=level.device)).mean
         # The kernel's variances are relative, so the effects' variance is measured in the unit of the residuals'.
-        unit = (residual * (residual - every.mean[level])).sum(1) @ precision / precision.count_nonzero()
-        determined = total @ every.variance
-        variance = every.mean.square().sum() / (determined * unit + 1e-12)
-        return Effects(information, total, variance.clamp(LEAST_VARIANCE, 1e4))
+        unit = (residual * (residual - means[level])).sum(1) @ precision / precision.count_nonzero()
+        determined = (total / (1 / self.prior_variance + total))[NO_LEVEL + 1 :].sum()
+        variance = means.square().sum() / (determined * unit + 1e-12)
+        return replace(refitted, prior_variance=variance.clamp(LEAST_VARIANCE, HIGHEST_VARIANCE))
 
 
 @dataclass(frozen=True)
@@ -73,14 +82,12 @@ class BroadFit:
 
     @classmethod
     def fit(
-        cls, features: Tensor, levels: Tensor, counts: list[int], y: Tensor, precision: Tensor, gram: Tensor
+        cls, features: Tensor, levels: Tensor, start: list[Effects], y: Tensor, precision: Tensor, gram: Tensor
     ) -> "BroadFit":
-        """`levels` [rows, columns] has `counts` levels in each column, and `gram` is the `weighted_gram`."""
+        """`levels` [rows, columns] has effects to `start` from for each column. `gram` is the `weighted_gram`."""
         factor, _ = factorise(gram.clone, gram.new_ones(()))
-        weights, residual = y.new_zeros(len(gram), y.shape[1]), y
-        start = STARTING_VARIANCE / precision.mean()
-        effects = [Effects(y.new_zeros(count, y.shape[1]), y.new_zeros(count), start) for count in counts]
-        for _ in range(BACKFITTING_SWEEPS if counts else PLAIN_SWEEPS):
+        weights, residual, effects = y.new_zeros(len(gram), y.shape[1]), y, list(start)
+        for _ in range(BACKFITTING_SWEEPS if effects else PLAIN_SWEEPS):
             step = solve(factor, (((residual * precision[:, None]).T @ features).T - weights).double()).to(y)
             weights, residual = weights + step, residual - features @ step
             for column, level in enumerate(levels.T):

@@ -13,6 +13,7 @@ from pfnbench.models.kernel.rows import first_places
 # Noise on the landmarks, relative to the kernel's variance. It bounds the rounding errors of the features, and what it
 # takes from them is left to the neighbourhoods.
 RELATIVE_NOISE = 3e-4
+PROBED_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,16 @@ class Landmarks:
         points = replace(points, key=key, codes=scramble(points.codes + key[:, None]) * (points.codes != 0))
         noise = RELATIVE_NOISE * kernel.prior_variance(points)
         return cls(kernel, points, factorise(lambda: kernel.lower_triangle(points), noise)[0])
+
+    def level_covariances(self, columns: int) -> list[Tensor]:
+        """For each leading channel of codes, how much sharing a level adds to the kernel of two typical rows."""
+        covariances = []
+        for column in range(columns):
+            apart = self.points[self.points.codes[:, column].nonzero()[:PROBED_ROWS, 0]]
+            together = replace(apart, codes=apart.codes.index_fill(1, apart.key.new_tensor([column]), 1))
+            added = self.kernel.parts(together, together).total - self.kernel.parts(apart, apart).total
+            covariances.append(added.sum() / max(1, len(added) * (len(added) - 1)))
+        return covariances
 
     def __call__(self, points: Points) -> Tensor:
         """[points, landmarks]."""

@@ -10,7 +10,7 @@ from pfnbench.models.kernel.algebra import dot_products, factorise, solve
 from pfnbench.models.kernel.gram import ADDITIVE, Moments, Points, predict
 from pfnbench.models.kernel.heads import TrackRecord
 from pfnbench.models.kernel.held_out import leave_out
-from pfnbench.models.kernel.long.broad import BroadFit, weighted_gram
+from pfnbench.models.kernel.long.broad import BroadFit, Effects, weighted_gram
 from pfnbench.models.kernel.long.cover import Cover, Embedding
 from pfnbench.models.kernel.long.landmarks import Landmarks
 from pfnbench.models.kernel.long.levels import Levels
@@ -68,17 +68,18 @@ class LongSolution:
 
         self.features, unexplained, projected, codes, self.keys = self._encode_context(level_columns)
         self.levels = Levels.of(codes)
-        levels = self.levels(codes)
+        levels, covariances = self.levels(codes), self.landmarks.level_covariances(level_columns)
+        self.unknown_effects = [Effects.unknown(*own) for own in zip(self.levels.counts, covariances, strict=True)]
         self.cover = Cover.build(self.embedding(projected, levels), CORE_ROWS, NEIGHBOURHOOD_ROWS)
         self.recorded = self._record_rows()
 
         self.targets, held_out = self._read_every_row(levels, unexplained)
         columns, precision = self._broad_readings(self.targets, held_out, slice(None), unexplained)
         gram = weighted_gram(self.features, precision)
-        self.broad = BroadFit.fit(self.features, levels, self.levels.counts, columns, precision, gram)
+        self.broad = BroadFit.fit(self.features, levels, self.unknown_effects, columns, precision, gram)
         # A row's track record must come from a broad fit that has not seen it.
         gram = gram - weighted_gram(self.features[self.recorded], precision[self.recorded])
-        blind = BroadFit.fit(self.features, levels, self.levels.counts, columns, precision * ~self.recorded, gram)
+        blind = BroadFit.fit(self.features, levels, self.unknown_effects, columns, precision * ~self.recorded, gram)
 
         self.solved: dict[int, Neighbourhood] = {}
         self.records = self._track_records(blind)
@@ -128,7 +129,7 @@ class LongSolution:
             columns, precision = self._broad_readings(targets, held_out, rows, unexplained)
             features = self.features[rows]
             gram = weighted_gram(features, precision)
-            fit = BroadFit.fit(features, levels[rows], self.levels.counts, columns, precision, gram)
+            fit = BroadFit.fit(features, levels[rows], self.unknown_effects, columns, precision, gram)
             broad = fit.at(self.features, levels) if rows is sample else fit.context
             held_out = Moments(broad.mean, broad.variance + unexplained + self.kernel.noise).to(held_out.mean.dtype)
             targets, rows = problem.revised(problem.targets, held_out), slice(None)
