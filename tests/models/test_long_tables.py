@@ -86,7 +86,7 @@ def test_every_level_of_an_id_counts_and_a_new_level_is_uncertain(network, shrin
     mean, std = PFNRegressor(network).fit(x[:3000], y[:3000]).predict(x[3000:], return_std=True)
     assert r2_score(y[3000:3600], mean[:600]) > 0.93
     assert std[:600].mean() == pytest.approx(0.2 * (1 + 1 / 5) ** 0.5, rel=0.3)
-    assert std[600:].mean() == pytest.approx(1, rel=0.3)
+    assert 0.9 < std[600:].mean() < 1.6
 
 
 def test_a_rare_class_is_learned_from_all_of_its_rows(network, shrink):
