@@ -1,20 +1,24 @@
 question: Which of the decoupled-value attention slides' claims hold, with the same compute for every variant?
 code: pfnbench.studies.dva
-small:  # about 5 core-hours
-  parts: [variants, convergence, residual, priors]
+small:  # about 7 core-hours, of which the part feedback takes 2
+  parts: [variants, convergence, feedback, residual, priors]
   backbones: [transformer, cnn, rnn, lstm]
   dimensions: [1, 2, 5, 10]
   linear: [1, 10]
   wide: [50, 100]
   deciding: [5, 10]
   residual: [1, 2, 5, 10, 100]
+  readings: [dva, dva_query_feedback, dva_feedback]  # of the slides, which the part feedback compares
   seeds: [0]
   deciding_seeds: [0, 1, 2]
   rates: [2.0e-3, 6.0e-3, 2.0e-2]
-  minutes: {search: 0.2, grid: 1.1, wide: 2, deciding: 3, convergence: 4, residual: 1}
+  minutes: {search: 0.2, grid: 1.1, wide: 2, deciding: 3, convergence: 4, feedback: 4, feedback_wide: 6, residual: 1}
   # A short search favours rates too high for a long run to settle.
-  rate_shares: {convergence: 0.4}
-  recipes: {convergence: {optimizer.decay: cosine}}
+  rate_shares: {convergence: 0.4, feedback: 0.4, feedback_wide: 0.4}
+  recipes:
+    convergence: {optimizer.decay: cosine}
+    feedback: {optimizer.decay: cosine}
+    feedback_wide: {model.layers: 3}  # one layer would have no later queries
   points: null
   datasets: 64
   context_shares: [0.125, 0.25, 0.5, 1]
@@ -58,6 +62,7 @@ smoke:
   wide: [2]
   deciding: [1]
   residual: [1]
+  readings: [dva_feedback]
   deciding_seeds: [0, 1]
   rates: [1.0e-3]
   datasets: 2
@@ -73,7 +78,8 @@ paper:
   training: {trainer.clock: wall}
   # Training rows in all. The slides give no amount for 50D.
   points: {d1: 8.0e+7, d2: 8.0e+7, d5: 6.4e+8, d10: 8.0e+8, d50: 2.4e+9, d100: 2.4e+9}
-  minutes: {search: 3, grid: 60, wide: 60, deciding: 60, convergence: 120, residual: 60}
+  minutes: {search: 3, grid: 60, wide: 60, deciding: 60, convergence: 120, feedback: 120, feedback_wide: 60,
+            residual: 60}
   network: {model.width: 128, model.heads: 4}
   wider_networks: {d50: {model.layers: 3}, d100: {model.layers: 3}}
   across_priors: {trainer.max_minutes: 60}

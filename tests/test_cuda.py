@@ -13,12 +13,14 @@ from sklearn.datasets import make_friedman1
 from support import TINY_RUN, houses, run
 
 from pfnbench import PFNClassifier, PFNRegressor
-from pfnbench.models import KernelPFN, RowPFN, TabPFN, check_properties
+from pfnbench.models import KernelPFN, RowPFN, TabPFN, TwoStreamPFN, check_properties
 from pfnbench.priors import generator_for
-from pfnbench.priors.gp import GPPrior
-from pfnbench.priors.scm import SCMPrior
+from pfnbench.priors.gp import CompositionalPrior, GPPrior
+from pfnbench.priors.scm import BatchedSCMPrior, SCMPrior
+from pfnbench.training.compiling import compiled_blocks
 from pfnbench.training.module import PFNModule
-from pfnbench.training.objective import measure, training_loss
+from pfnbench.training.objective import draw_losses, measure, training_loss
+from pfnbench.training.settings import OptimizerSettings
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -33,6 +35,8 @@ MODELS = [
     KernelPFN,
     TabPFN,
     partial(TabPFN, attention="dva"),
+    TwoStreamPFN,
+    *(partial(TwoStreamPFN, attention="dva", backbone=backbone) for backbone in ("cnn", "lstm")),
     partial(RowPFN, head="bars"),
     partial(RowPFN, attention="residual_dva", similarity="rbf", solver_heads=2, low_rank=True),
     *(partial(RowPFN, backbone=backbone) for backbone in ("cnn", "rnn", "lstm")),
@@ -102,6 +106,41 @@ def test_a_run_carries_on_across_devices(here, monkeypatch, first, second):
     assert torch.load("broken/checkpoint.ckpt", weights_only=True)["global_step"] == 4
     run(f"{command} trainer.accelerator={second} out=broken")
     np.testing.assert_allclose(*(pd.read_csv(f"{name}/curve.csv")["nll"] for name in ("broken", "whole")), atol=1e-3)
+
+
+@pytest.mark.parametrize("prior", [GPPrior(features=3, kernel="matern32", ard=1), CompositionalPrior(features=2)])
+def test_gp_priors_draw_the_cpus_batch(prior):
+    on_cpu, on_gpu = (prior.sample(generator_for(0), torch.device(name)) for name in ("cpu", "cuda"))
+    assert on_gpu.y_query.is_cuda
+    torch.testing.assert_close(on_gpu.y_query.cpu(), on_cpu.y_query, rtol=0, atol=1e-6)
+
+
+def test_compiled_bfloat16_blocks_give_nearly_the_losses_of_plain_float32():
+    prior, recipe = BatchedSCMPrior(rows=(40, 200), max_tables=4, batch_cells=10**6), OptimizerSettings()
+    model = TwoStreamPFN(prior.domain, depths=(1, 1)).cuda()
+    draws = [prior.sample_mixed(generator_for(key)).to("cuda") for key in range(3)]
+    expected = [draw_losses(model, draw, recipe).detach() for draw in draws]
+    with compiled_blocks(model):
+        for draw, losses in zip(draws, expected, strict=True):
+            found = draw_losses(model, draw, recipe, bfloat16=True)
+            found.sum().backward()
+            torch.testing.assert_close(found, losses, rtol=0.05, atol=0.05)
+    assert all(weight.grad.isfinite().all() for weight in model.parameters() if weight.grad is not None)
+
+
+@pytest.mark.parametrize(
+    "settings", ["prior=scm_batched model=two_stream trainer.precision=bf16-mixed trainer.workers=2", "prior=gp"]
+)
+def test_an_ordinary_step_never_waits_for_the_gpu(here, monkeypatch, settings):
+    def watching(module, *_):
+        torch.cuda.set_sync_debug_mode("error" if module.global_step in (2, 3) else "default")
+
+    monkeypatch.setattr(PFNModule, "on_train_batch_start", watching)
+    try:
+        run(f"train {settings} logger=csv trainer.max_steps=6 trainer.validations=1 trainer.validation_batches=1 out=a")
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert pd.read_csv("a/curve.csv")["step"].tolist() == [6]
 
 
 def test_the_speed_study_measures_the_gpu(here):

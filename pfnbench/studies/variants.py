@@ -1,8 +1,10 @@
-"""Backbones and attention rules on real tables."""
+"""Backbones and attention rules of the two-stream PFN on real tables, with the same prior and the same compute."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -10,11 +12,143 @@ from pfnbench.models.storage import FILE_NAME, read_record
 from pfnbench.report import figures
 from pfnbench.report.build import evaluation_sections
 from pfnbench.report.document import Picture, Section, Table
-from pfnbench.report.statistics import HEADLINE, comparisons
-from pfnbench.report.uncertainty import wilcoxon
+from pfnbench.report.entries import with_groups
+from pfnbench.report.statistics import HEADLINE, Comparison, comparisons
+from pfnbench.report.uncertainty import estimate, holm
 from pfnbench.studies.study import Scores, Study, labelled
 
+P_VALUE = "p (Holm)"
+# A contrast is the mean score of some entries less that of others.
+Contrasts = Mapping[tuple[str, str], tuple[Sequence[str], Sequence[str]]]
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Planned:
+    """`runs` go by label, such as `cnn dva/0` for the first seed, and `scores` by part."""
+
+    runs: dict[str, Path]
+    scores: dict[str, Scores]
+
+
+def _variants(settings: Any) -> dict[str, dict[str, Any]]:
+    return {
+        f"{backbone} {rule}": {**settings.network, "model.backbone": backbone, "model.attention": rule}
+        for backbone in settings.backbones
+        for rule in settings.rules
+    }
+
+
+def _stored_baselines(part: Any) -> dict[str, Any]:
+    """The settings that take the baselines' cells from an earlier evaluation, if it is there."""
+    if part.stored and Path(part.stored.reuse).exists():
+        return {**part.stored, "archived": list(part.baselines)}
+    if part.stored:
+        log.info("There is no %s to take the baselines' cells from, so they will run.", part.stored.reuse)
+    return {}
+
+
+def plan(study: Study) -> Planned:
+    """Seed by seed, so that a run with fewer `seeds` is the first part of the whole study."""
+    settings = study.settings
+    models = _variants(settings) | dict(settings.other_models or {})
+    runs = study.train(
+        {f"{name}/{seed}": {**values, "seed": seed} for seed in settings.seeds for name, values in models.items()}
+    )
+    scores = {}
+    for name in study.parts("tuned", "damaged"):
+        part = settings[name]
+        methods = [*labelled(runs), *settings.shipped, *part.baselines]
+        scores[name] = study.evaluate(name, methods, settings.tables, part.settings, _stored_baselines(part))
+    return Planned(runs, scores)
+
+
+def effects(backbones: Sequence[str], rules: Sequence[str]) -> Contrasts:
+    """Each rule against the first, overall and on each backbone; and each backbone against the first."""
+
+    def named(some_backbones: Sequence[str], some_rules: Sequence[str]) -> list[str]:
+        return [f"{backbone} {rule}" for backbone in some_backbones for rule in some_rules]
+
+    groups = {"all backbones": backbones} | {backbone: [backbone] for backbone in backbones if len(backbones) > 1}
+    of_rules = {
+        (f"{rule} - {rules[0]}", name): (named(group, [rule]), named(group, rules[:1]))
+        for rule in rules[1:]
+        for name, group in groups.items()
+    }
+    of_backbones = {
+        (f"{backbone} - {backbones[0]}", "all rules"): (named([backbone], rules), named(backbones[:1], rules))
+        for backbone in backbones[1:]
+    }
+    return of_rules | of_backbones
+
+
+def _mean_by_seed(comparison: Comparison, entries: Sequence[str]) -> pd.DataFrame:
+    """Tables × seeds."""
+    return comparison.normalised_seeds[list(entries)].T.groupby(level=1).mean().T
+
+
+def contrast_table(cells: pd.DataFrame, contrasts: Contrasts, names: Sequence[str]) -> pd.DataFrame:
+    """Differences of the normalised score, paired by table, with intervals over both tables and seeds."""
+    parts = {}
+    for comparison in comparisons(cells):
+        rows = {}
+        for key, sides in contrasts.items():
+            if {*sides[0], *sides[1]} <= set(comparison.raw):
+                first, second = (_mean_by_seed(comparison, side) for side in sides)
+                lead, gaps = estimate(first, second), (first.mean(axis=1) - second.mean(axis=1)).round(9)
+                rows[key] = {"difference": lead.mean, "95% low": lead.low, "95% high": lead.high}
+                rows[key] |= {"wins": (gaps > 0).sum(), "losses": (gaps < 0).sum(), P_VALUE: lead.p}
+        if rows:
+            table = pd.DataFrame.from_dict(rows, "index")
+            parts[comparison.kind] = table.assign(**{P_VALUE: holm(table[P_VALUE])})
+    return pd.concat(parts, names=["kind", *names]) if parts else pd.DataFrame()
+
+
+def contrast_sections(settings: Any, cells: pd.DataFrame) -> list[Section]:
+    # The other models may take only the narrower tables, and would limit every comparison to those.
+    cells = cells[~cells["name"].isin(list(settings.other_models or {}))]
+    paired = contrast_table(cells, effects(settings.backbones, settings.rules), ["effect", "over"])
+    rivals = {(name, rival): ([name], [rival]) for rival in settings.rivals for name in _variants(settings)}
+    leads = contrast_table(cells, rivals, ["variant", "baseline"])
+    how = "in normalised AUC or RMSE, paired by table. Intervals cover tables and seeds. Wins and losses count tables."
+    tables = {
+        "Attention and backbone": ("effects", f"The effect of each choice, {how}", paired),
+        "Against baselines": ("against_baselines", f"Each variant's lead, {how}", leads),
+    }
+    return [
+        Section(title, [Table(name, caption, frame, True, formats={P_VALUE: "p"})])
+        for title, (name, caption, frame) in tables.items()
+        if len(frame)
+    ]
+
+
+def training_section(runs: Mapping[str, Path]) -> Section:
+    frames = []
+    for label, run in runs.items():
+        weights = read_record(run / FILE_NAME)["training"]["weights"]
+        frames.append(pd.read_csv(run / "curve.csv").assign(model=label.rpartition("/")[0], weights=weights))
+    points = pd.concat(frames).rename_axis("point").groupby(["model", "point"], sort=False).mean()
+    losses = {f"{kind}_nll": f"{kind} NLL" for kind in HEADLINE if f"{kind}_nll" in points}
+    points = points.assign(minutes=points["cpu_seconds"] / 60)
+    columns = {"weights": "weights", "tables": "tables seen", "minutes": "CPU-minutes"} | losses
+    last = points.groupby("model", sort=False).last()[list(columns)].rename(columns=columns)
+    panels = {
+        title: {model: curve.set_index("minutes")[loss] for model, curve in points.groupby("model", sort=False)}
+        for loss, title in losses.items()
+    }
+    caption = "Each model's size and cost, and its last loss on held-out tables of its prior: means over seeds."
+    figure = figures.curves(panels, "CPU-minutes", "validation NLL")
+    return Section(
+        "Training",
+        [Table("training", caption, last), Picture("training", "Validation curves: means over seeds.", figure)],
+    )
+
+
+def sections(study: Study, planned: Planned) -> list[Section]:
+    cells = {name: with_groups(scores.cells, []) for name, scores in planned.scores.items()}
+    contrasts = contrast_sections(study.settings, cells["tuned"]) if "tuned" in cells else []
+    standard = [part for name, own in cells.items() for part in evaluation_sections(own, prefix=f"{name}_")]
+    return [*contrasts, training_section(planned.runs), *standard]
 
 
 def train_variants(study: Study) -> dict[str, Path]:
@@ -31,63 +165,3 @@ def train_variants(study: Study) -> dict[str, Path]:
             for backbone, rule in settings.variants
         }
     )
-
-
-def training_section(runs: Mapping[str, Path]) -> Section:
-    curves = {name: pd.read_csv(run / "curve.csv") for name, run in runs.items()}
-    kinds = [kind for kind in HEADLINE if all(f"{kind}_nll" in curve for curve in curves.values())]
-    rows = {
-        name: {
-            "weights": read_record(runs[name] / FILE_NAME)["training"]["weights"],
-            "tables seen": curve["tables"].iloc[-1],
-            "CPU-minutes": curve["cpu_seconds"].iloc[-1] / 60,
-            **{f"{kind} NLL": curve[f"{kind}_nll"].iloc[-1] for kind in kinds},
-        }
-        for name, curve in curves.items()
-    }
-    panels = {
-        kind: {name: curve.set_index(curve["cpu_seconds"] / 60)[f"{kind}_nll"] for name, curve in curves.items()}
-        for kind in kinds
-    }
-    caption = "Each run's size and cost, and its last loss on the same held-out tables of the prior."
-    table = Table("training", caption, pd.DataFrame.from_dict(rows, "index").rename_axis("variant"))
-    figure = figures.curves(panels, "CPU-minutes", "validation NLL")
-    return Section("Training", [table, Picture("training", "Validation curves, one seed each.", figure)])
-
-
-def against_va(cells: pd.DataFrame) -> pd.DataFrame:
-    """Each other attention rule against VA on the same backbone."""
-    rows = {}
-    for comparison in comparisons(cells):
-        scores = comparison.normalised
-        for entry in sorted(scores):
-            backbone, _, attention = entry.partition(" ")
-            if attention != "va" and (rival := f"{backbone} va") in scores:
-                gaps = scores[entry] - scores[rival]
-                rows[comparison.kind, entry] = {
-                    "score": scores[entry].mean(),
-                    "with VA": scores[rival].mean(),
-                    "wins": (gaps > 0).sum(),
-                    "losses": (gaps < 0).sum(),
-                    "p": wilcoxon(scores[entry], scores[rival]),
-                }
-    return pd.DataFrame.from_dict(rows, "index").rename_axis(["kind", "variant"]) if rows else pd.DataFrame()
-
-
-def plan(study: Study) -> tuple[dict[str, Path], dict[str, Scores]]:
-    settings, runs = study.settings, train_variants(study)
-    methods, parts = [*labelled(runs), *settings.baselines], {"default": {}, "tuned": settings.tuning}
-    lent = {"reuse": settings.reuse} if settings.reuse and Path(settings.reuse).exists() else {}
-    if settings.reuse and not lent:
-        log.info("There is no %s to take the baselines' cells from, so they will run.", settings.reuse)
-    chosen = study.parts(*parts)
-    return runs, {name: study.evaluate("benchmark", methods, settings.tables, parts[name], lent) for name in chosen}
-
-
-def sections(study: Study, planned: tuple[dict[str, Path], dict[str, Scores]]) -> list[Section]:
-    runs, scores = planned
-    found = [training_section(runs)]
-    if "default" in scores and len(pairs := against_va(scores["default"].cells)):
-        caption = "Each rule against VA on the same backbone: normalised AUC or RMSE, and tables won and lost."
-        found.insert(0, Section("Attention rules", [Table("against_va", caption, pairs, True)]))
-    return found + [part for name, own in scores.items() for part in evaluation_sections(own.cells, prefix=f"{name}_")]

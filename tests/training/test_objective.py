@@ -5,7 +5,7 @@ import torch
 
 from pfnbench.models.distributions import Classes, NormalMixture
 from pfnbench.priors.base import Batch
-from pfnbench.training.objective import training_loss
+from pfnbench.training.objective import table_losses, training_loss
 
 
 def normal(mean, std):
@@ -29,3 +29,11 @@ def test_the_loss_blends_the_likelihood_with_the_log_of_the_error(share):
 def test_shocking_queries_count_only_logarithmically(targets):
     sharp, sharper = (training_loss(normal(0.0, std), batch(targets), 0).item() for std in (1e-2, 1e-3))
     assert sharper - sharp < math.log(100) + 0.1
+
+
+def test_a_tables_limit_on_shocks_follows_its_own_median_not_its_batchs():
+    # Every query of the first table loses 30 nats. One of the second does, and its others lose nothing.
+    logits = torch.tensor([[30.0] * 4, [30, -30, -30, -30], [-30] * 4])[..., None] * torch.tensor([0.0, 1.0])
+    tables = Batch.split(torch.zeros(3, 6, 1), torch.zeros(3, 6, 1), 2, classes=2)
+    expected = [30, (10 + math.log(21)) / 4, 0]
+    assert table_losses(Classes(logits), tables, 0).tolist() == pytest.approx(expected, abs=1e-5)

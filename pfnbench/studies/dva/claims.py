@@ -70,19 +70,24 @@ def _gain(variant: str) -> Statistic:
     return lambda kl: 1 - kl[variant] / kl["mean"]
 
 
-def bias_cut(cells: pd.DataFrame, widths: list[int]) -> dict[str, str]:
+def bias_cut(cells: pd.DataFrame, widths: list[int], dva: str = DVA) -> dict[str, str]:
     measure = "share of VA's KL that DVA removes: above 0.5"
-    return _by_width(cells, widths, measure, lambda kl: 1 - kl[DVA] / kl[VA], low=0.5)
+    return _by_width(cells, widths, measure, lambda kl: 1 - kl[dva] / kl[VA], low=0.5)
 
 
-def _failure_of_va(cells: pd.DataFrame, widths: list[int]) -> dict[str, str]:
+def learns(cells: pd.DataFrame, widths: list[int], dva: str = DVA) -> dict[str, str]:
+    measure = "share of the exact GP's gain over the mean that DVA gets: above 0.1"
+    return _by_width(cells, widths, measure, _gain(dva), low=0.1)
+
+
+def _failure_of_va(cells: pd.DataFrame, widths: list[int], dva: str = DVA) -> dict[str, str]:
     """Where DVA learns nothing either, the budget may be to blame."""
     estimates, answers = {}, []
     for width in widths:
-        va, dva = (estimate(cells, width, _gain(variant)) for variant in (VA, DVA))
-        failed = va.within(high=0.1)
-        estimates[f"{width}D"] = va
-        answers.append(None if failed and not dva.within(low=0.1) else failed)
+        of_va, of_dva = (estimate(cells, width, _gain(variant)) for variant in (VA, dva))
+        failed = of_va.within(high=0.1)
+        estimates[f"{width}D"] = of_va
+        answers.append(None if failed and not of_dva.within(low=0.1) else failed)
     measure = "share of the exact GP's gain over the mean that VA gets: below 0.1, where DVA's is above"
     return _row(measure, estimates, answers)
 
@@ -125,13 +130,18 @@ def claims_table(
             lambda kl: kl[ORDER].diff().min(),
             low=0,
         ),
-        _by_width(
-            grid,
-            settings["wide"][-1:],
-            "share of the exact GP's gain over the mean that DVA gets: above 0.1",
-            _gain(DVA),
-            low=0.1,
-        ),
+        learns(grid, settings["wide"][-1:]),
         _power_flow(power, per_bus),
     ]
     return pd.DataFrame([dict(claim) | row for claim, row in zip(settings["claims"], rows, strict=True)])
+
+
+def claims_by_reading(settings: dict, deciding: pd.DataFrame, wide: pd.DataFrame) -> pd.DataFrame:
+    """The three claims that rest on 5D, 10D and 100D, for each of the `readings` of DVA."""
+    claims, widest, rows = [claim["claim"] for claim in settings["claims"]], settings["wide"][-1:], {}
+    for rule in settings["readings"]:
+        dva = f"transformer {rule}"
+        rows[rule, claims[0]] = bias_cut(deciding, settings["deciding"], dva)
+        rows[rule, claims[1]] = _failure_of_va(wide, widest, dva)
+        rows[rule, claims[5]] = learns(wide, widest, dva)
+    return pd.DataFrame.from_dict(rows, "index").rename_axis(["reading", "claim"])

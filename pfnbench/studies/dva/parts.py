@@ -9,19 +9,17 @@ import pandas as pd
 
 from pfnbench.report.document import Section, Table
 from pfnbench.report.uncertainty import half_width
+from pfnbench.scoring import METRICS
 from pfnbench.studies import powerflow
 from pfnbench.studies.dva import pictures
-from pfnbench.studies.dva.claims import DVA, bias_cut, claims_table, localisation
+from pfnbench.studies.dva.claims import DVA, bias_cut, claims_by_reading, claims_table, localisation
 from pfnbench.studies.dva.runs import Scored, Variant, score_context_sizes, train_and_score
 from pfnbench.studies.study import Scores, Study, labelled
 
 Sections = Callable[[], list[Section]]
 RULES = ("va", "dva", "residual_dva")
 COLUMNS = {
-    "nll": "NLL",
-    "kl": "KL",
-    "mse": "MSE",
-    "coverage": "90% coverage",
+    **{name: METRICS[name].label for name in ("nll", "kl", "mse", "coverage")},
     "weights": "weights",
     "optimizer.lr": "rate",
     "train_cpu_s": "train CPU s",
@@ -117,6 +115,22 @@ def _convergence_sections(study: Study, scored: Scored) -> list[Section]:
     return [Section(section.title, [*section.items, *more])]
 
 
+def feedback(study: Study) -> Sections:
+    """The comparison at 5D, 10D and 100D for each reading of DVA. They differ from the second layer on."""
+    settings, rules = study.settings, ["va", *study.settings.readings]
+    listed = [Variant(width, "transformer", rule) for width in settings.deciding for rule in rules]
+    deciding = train_and_score(study, "feedback", listed, settings.deciding_seeds)
+    listed = [Variant(settings.wide[-1], "transformer", rule) for rule in rules]
+    return partial(_feedback_sections, study, deciding, train_and_score(study, "feedback_wide", listed, settings.seeds))
+
+
+def _feedback_sections(study: Study, deciding: Scored, wide: Scored) -> list[Section]:
+    claims = claims_by_reading(study.settings, deciding.cells, wide.cells)
+    table = Table("feedback_claims", "The claims under each reading of the slides. Intervals are 95%.", claims, True)
+    section = _section(study, "feedback", "DVA whose later queries see earlier reads", deciding + wide)
+    return [Section(section.title, [table, *section.items])]
+
+
 def variants(study: Study) -> Sections:
     settings = study.settings
     listed = [Variant(*parts) for parts in itertools.product(settings.dimensions, settings.backbones, RULES)]
@@ -159,7 +173,7 @@ def _variants_sections(
 
 
 def plan(study: Study) -> list[Sections]:
-    parts = {part.__name__: part for part in (variants, convergence, residual, priors)}
+    parts = {part.__name__: part for part in (variants, convergence, feedback, residual, priors)}
     return [parts[name](study) for name in study.parts(*parts)]
 
 
