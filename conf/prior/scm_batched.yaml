@@ -7,7 +7,7 @@ rows: [50, 500]
 final_rows: [150, 4000]
 lengthening: [0.55, 0.9]  # the shares of the budget between which rows grows to final_rows
 features: [2, 60]
-max_cells: 60000
+max_cells: 80000
 queries: 96
 max_queries: 512
 batch_cells: 36000
