@@ -15,7 +15,18 @@ BATCH_CELLS = 50_000
 
 
 class PFN(nn.Module, ABC):
-    """Takes raw values, shaped as in `pfnbench.priors.base`, and does its own scaling."""
+    """The base of every model. It takes raw values, and does its own scaling.
+
+    A subclass writes `encode`, which takes a `Context`, and `answer`, which takes that result and the queries' x,
+    [tables, queries, features]. It returns class logits or a density, shaped [tables, queries, outputs].
+
+    Args:
+        domain: The tables that the model's prior makes.
+
+    Example:
+        state = model.encode(batch.context)
+        log_density = model.answer(state, batch.x_query).log_prob(batch.y_query)
+    """
 
     max_rows = 20_000
     max_cells = 10_000_000

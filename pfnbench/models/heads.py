@@ -14,7 +14,11 @@ from pfnbench.models.distributions import Bars, Classes, Density, NormalBars, Re
 class Readout:
     """What an attention rule knows of each query.
 
-    A rule that makes its own estimate passes it as `location` (one column an output, or a class) and `log_scale`.
+    A rule that makes its own estimate passes it as `location` (one column an output, or a class) and `log_scale`,
+    both [tables, queries, outputs]. `features` is [tables, queries, outputs, width].
+
+    Example:
+        Readout(tokens[:, :, None], location=estimate)
     """
 
     features: Tensor  # [tables, queries, outputs, width]; the same for all queries if that dimension is 1

@@ -90,7 +90,11 @@ def stages(record: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def load_model(name: str | Path) -> PFN:
-    """On the CPU, in evaluation mode."""
+    """A shipped model by name, a run's folder or a weights file, as a network on the CPU, in evaluation mode.
+
+    Example:
+        distribution = load_model("kernel")(batch.context, batch.x_query)
+    """
     path = locate_model(name)
     record = read_record(path)
     try:

@@ -80,8 +80,20 @@ class Member:
 
 @ARCHITECTURES.register("tabpfn")
 class TabPFN(PFN):
-    """With `attention="dva"`, sample attention takes queries and keys from a stream that never sees y, and values
-    from the y embedding; its reads go to a second stream."""
+    """The architecture of the TabPFN paper, with a token for each cell.
+
+    Args:
+        domain: The tables that the prior makes.
+        attention: Over samples. With `dva`, queries and keys come from a stream that never sees y, and values from
+            the y embedding; the reads go to a second stream.
+        width, layers, heads, hidden: The sizes of the tokens, the stack, the attention and the feed-forward blocks.
+        buckets: Of the bar distribution.
+        members, regression_members: The shuffles of columns and classes that a prediction averages.
+        temperature: Divides the logits, except in training.
+
+    Example:
+        distribution = TabPFN(prior.domain)(batch.context, batch.x_query)  # shaped [tables, queries, outputs]
+    """
 
     max_rows = 10_000
     max_features = 500

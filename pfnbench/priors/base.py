@@ -39,13 +39,24 @@ class TensorFields:
 
 @dataclass(frozen=True)
 class Context(TensorFields):
-    """The labelled rows that a model conditions on. `classes` is 0 for regression."""
+    """The labelled rows that a model conditions on.
+
+    Attributes:
+        x: [tables, rows, features], with NaN for a gap and integer codes for categories.
+        y: [tables, rows, outputs]; or class indices, [tables, rows, 1].
+        classes: How many there are; 0 for regression.
+        categorical: Which columns hold categories, [tables, features]. None by default.
+        weight: A positive weight for each row, [tables, rows]. They are equal by default.
+
+    Example:
+        Context(x=torch.rand(1, 50, 3), y=torch.randn(1, 50, 1))
+    """
 
     x: Tensor
     y: Tensor
     classes: int = 0
-    categorical: Tensor | None = None  # bool [tables, columns]
-    weight: Tensor | None = None  # positive [tables, rows]
+    categorical: Tensor | None = None
+    weight: Tensor | None = None
 
     def categorical_mask(self) -> Tensor:
         if self.categorical is not None:
@@ -58,7 +69,16 @@ class Context(TensorFields):
 
 @dataclass(frozen=True)
 class Batch(TensorFields):
-    """Tables of one shape. Priors with a closed-form posterior add its mean and standard deviation."""
+    """Tables of one shape and one kind of task, each split into a context and queries.
+
+    Attributes:
+        x_query: [tables, queries, features].
+        y_query: [tables, queries, outputs].
+        exact_mean, exact_std: Of the posterior, shaped like `y_query`, where the prior knows it in closed form.
+
+    Example:
+        Batch.split(x=torch.rand(8, 150, 3), y=torch.randn(8, 150, 1), rows=100)
+    """
 
     context: Context
     x_query: Tensor
@@ -108,7 +128,10 @@ class Domain:
 
     With `scaling="context"` each table is standardised by its own context, and may be narrower than `features`.
     With `"fixed"` the scale carries information: x lies in the unit cube, y is of size `y_scale`, and the width is
-    exactly `features`.
+    exactly `features`. `max_classes` is 0 for a prior that only regresses, and `missing` says whether x has gaps.
+
+    Example:
+        Domain(features=100, max_classes=10, missing=True)
     """
 
     features: int
@@ -124,11 +147,16 @@ class Domain:
 
 
 class Prior(Protocol):
-    """Takes all its randomness from the generator, which lies on the CPU.
+    """A source of training tables: `sample` draws a `Batch`, and `domain` says which tables it can hold.
+
+    It takes all its randomness from the generator, which lies on the CPU.
 
     Training uses two further abilities where a prior has them. If `sample` also takes a `device`, it is given the one
     that trains. A method `sample_mixed(generator, progress)`, which returns a `MixedBatch`, is used instead of
     `sample`; `progress` is the share of the run's budget that is spent.
+
+    Example:
+        batch = GPPrior(features=2).sample(generator_for(0))
     """
 
     @property
@@ -143,7 +171,11 @@ def derive_seed(*key: int | str) -> int:
 
 
 def generator_for(*key: int | str) -> torch.Generator:
-    """A CPU generator for the key. `manual_seed` keeps 32 bits, so further bits choose a place in its stream."""
+    """A CPU generator for the key. `manual_seed` keeps 32 bits, so further bits choose a place in its stream.
+
+    Example:
+        batch = prior.sample(generator_for("my experiment", 3))
+    """
     seed = derive_seed(*key)
     generator = torch.Generator().manual_seed(seed)
     torch.rand(1 + (seed >> 32) % 1024, generator=generator)

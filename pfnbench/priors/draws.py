@@ -11,7 +11,14 @@ Range = float | Sequence[float]
 
 
 class Draws(random.Random):
-    """Python's scalar draws, which are far cheaper than one-element tensors, beside torch's tensor draws."""
+    """Python's scalar draws, which are far cheaper than one-element tensors, beside torch's tensor draws.
+
+    Both follow from the one generator. The methods that take a shape or a size return tensors.
+
+    Example:
+        draws = Draws(generator)
+        x = draws.normal(draws.log_int(20, 200), 3)
+    """
 
     def __init__(self, generator: torch.Generator) -> None:
         super().__init__(int(torch.randint(2**62, (), generator=generator)))

@@ -14,9 +14,21 @@ from pfnbench.priors.draws import Draws, Range, largest, standardise
 
 @dataclass(frozen=True)
 class FunctionPrior(ABC):
-    """A setting given as a pair is a range to sample from. `outputs` functions are drawn for each x.
+    """The base of a prior over functions on the unit cube. A setting given as a pair is a range to sample from.
 
-    `correlated` is the share of batches whose inputs follow a few common factors instead of filling the cube.
+    Args:
+        features, rows, queries, tables: The sizes of a batch. `rows` counts the context's.
+        outputs: The functions that are drawn for each x.
+        signal_variance, noise_variance: Of the function, and of the noise on y.
+        correlated: The share of batches whose inputs follow a few common factors instead of filling the cube.
+        scaling: That of the prior's `Domain`.
+
+    Example:
+        class Sums(FunctionPrior):
+            def sample(self, generator):
+                draws = Draws(generator)
+                x, rows = self.inputs(draws)
+                return self.observe(draws, x, x.sum(-1, keepdim=True), rows)
     """
 
     features: int | Sequence[int] = 1

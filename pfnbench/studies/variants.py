@@ -149,19 +149,3 @@ def sections(study: Study, planned: Planned) -> list[Section]:
     contrasts = contrast_sections(study.settings, cells["tuned"]) if "tuned" in cells else []
     standard = [part for name, own in cells.items() for part in evaluation_sections(own, prefix=f"{name}_")]
     return [*contrasts, training_section(planned.runs), *standard]
-
-
-def train_variants(study: Study) -> dict[str, Path]:
-    settings = study.settings
-    by_rule = settings.get("by_rule", {})
-    return study.train(
-        {
-            f"{backbone} {rule}": {
-                "model": backbone,
-                "model.attention": rule,
-                **settings.row_model,
-                **by_rule.get(rule, {}),
-            }
-            for backbone, rule in settings.variants
-        }
-    )

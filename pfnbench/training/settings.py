@@ -12,6 +12,12 @@ CLOCKS = {"wall": "seconds", "cpu": "cpu_seconds"}
 
 @dataclass(frozen=True)
 class OptimizerSettings(Settings):
+    """The optimiser, its schedule and the loss. `pfnbench train --help` explains each setting.
+
+    Example:
+        TrainSettings(optimizer=OptimizerSettings(name="muon", lr=3e-3, decay="linear"))
+    """
+
     prefix: ClassVar[str] = "optimizer."
     name: str = setting("adamw", "some models choose muon", choices=("adamw", "muon"))
     lr: float = setting(2e-3, "the highest learning rate")
@@ -40,6 +46,12 @@ class OptimizerSettings(Settings):
 
 @dataclass(frozen=True)
 class TrainerSettings(Settings):
+    """A run's budget, and the hardware that spends it. `pfnbench train --help` explains each setting.
+
+    Example:
+        TrainSettings(trainer=TrainerSettings(max_minutes=20, clock="cpu", threads=1))
+    """
+
     prefix: ClassVar[str] = "trainer."
     max_steps: int | None = setting(None, "training ends at whichever limit comes first", least=0)
     max_minutes: float | None = setting(None, "spent in training steps", least=0)

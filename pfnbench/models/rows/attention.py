@@ -21,6 +21,9 @@ class NetworkSettings:
     """The sizes and parts of the network that an attention rule is built into.
 
     `inputs` is the width of a row of x, and `max_classes` is 0 for a model that only regresses.
+
+    Example:
+        rule = ATTENTION_RULES["dva"](NetworkSettings(5, 0, "transformer", "softmax", width=64, layers=3, heads=4))
     """
 
     inputs: int
@@ -146,7 +149,11 @@ class LayeredRule(AttentionRule):
 
 @ATTENTION_RULES.register("va")
 class VanillaAttention(LayeredRule):
-    """Queries, keys and values all come from the sum of the x and y embeddings, so outputs share nothing."""
+    """Queries, keys and values all come from the sum of the x and y embeddings, so outputs share nothing.
+
+    Example:
+        RowPFN(prior.domain, attention="va")
+    """
 
     def embed_targets(self, y: Tensor, classes: int) -> Tensor:
         """[tables × outputs, rows, width]."""
@@ -171,7 +178,11 @@ class VanillaAttention(LayeredRule):
 
 @ATTENTION_RULES.register("dva")
 class DecoupledValueAttention(LayeredRule):
-    """Queries and keys come from x alone, and values from y alone. The reads add up in a stream of their own."""
+    """Queries and keys come from x alone, and values from y alone. The reads add up in a stream of their own.
+
+    Example:
+        RowPFN(prior.domain, attention="dva")
+    """
 
     decoupled = True
 

@@ -15,9 +15,19 @@ Memory = Tensor | None
 
 
 class Backbone(nn.Module, ABC):
-    """Built as `Backbone(width, layers)`; further arguments become settings of `model`.
+    """Takes a read into a row's token. It is built as `Backbone(width, layers)`; further arguments become settings.
 
     `stream` and `read` are [tables, rows, width]. `memory` starts as None, and is the backbone's own between layers.
+    `forward` returns the new stream and memory.
+
+    Example:
+        @BACKBONES.register("sum")
+        class Sum(Backbone):
+            def __init__(self, width, layers):
+                super().__init__()
+
+            def forward(self, layer, stream, read, memory):
+                return stream + read, None
     """
 
     @abstractmethod
