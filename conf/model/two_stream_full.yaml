@@ -6,7 +6,7 @@ defaults:
 model:
   width: 256
   heads: 4
-  depths: [2, 2, 2, 4]
+  depths: [2, 2, 2, 3]
   cell_width: 64
   summaries: 32
   slots: 32

@@ -32,7 +32,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "kernel": {"prior": "scm_broad", "model": "kernel"},
     "tabpfn": {"prior": "scm_small", "model": "tabpfn", "prior.tables": 32},
     "tabpfn_paper": {"prior": "scm_paper", "model": "tabpfn_paper", "trainer.precision": "bf16-mixed"},
-    **{name: {"model": name, "prior.tables": 512} for name in ("transformer", "cnn", "rnn", "lstm")},
+    **{name: {"prior": "gp", "model": name, "prior.tables": 512} for name in ("transformer", "cnn", "rnn", "lstm")},
     "steered": {"prior": "smooth", "model": "steered"},
     "two_stream": {"prior": "scm_batched_full", "model": "two_stream", "trainer.precision": "bf16-mixed"},
     UNCOMPILED: FULL | {"trainer.compile": False},
