@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo
 
-.PHONY: install demo test lint docs reports
+.PHONY: install demo test lint docs reports gpu gpu-rehearsal
 
 install: .venv/.installed
 
@@ -24,6 +24,16 @@ docs: install
 # Writes report.html, tables/ and figures/ into every folder of results/, with no training and no data.
 reports: install
 	set -e; for folder in results/*/; do $(BIN)/pfnbench report $$folder --logger csv; done
+
+# The whole job for someone with a GPU: the CUDA tests, every model's throughput, then the full two-stream PFN.
+MINUTES ?= 30
+gpu: install
+	$(BIN)/python -m pfnbench.studies.gpu_job --minutes $(MINUTES) $(if $(INIT),--init '$(INIT)') --out $(or $(OUT),runs/gpu)
+
+# The same steps on the CPU, with tiny tables.
+gpu-rehearsal: install
+	rm -rf runs/gpu-rehearsal
+	$(BIN)/python -m pfnbench.studies.gpu_job --rehearse --out runs/gpu-rehearsal
 
 test: install
 	$(BIN)/pytest -n 2 --dist worksteal
