@@ -9,8 +9,6 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from pfnbench.settings.base import differences, flatten  # noqa: F401
-
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     """After a crash or a full disk, `path` holds either the old content or the new."""

@@ -1,3 +1,0 @@
-"""Moved to pfnbench.fingerprint."""
-
-from pfnbench.fingerprint import *  # noqa: F403

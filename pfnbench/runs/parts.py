@@ -1,3 +1,0 @@
-"""Moved to pfnbench.settings.parts."""
-
-from pfnbench.settings.parts import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved to pfnbench.settings.base."""
-
-from pfnbench.settings.base import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved to pfnbench.processes."""
-
-from pfnbench.processes import *  # noqa: F403
