@@ -15,8 +15,9 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from torch import Tensor
 
 from pfnbench.estimators.importance import sensitivities
+from pfnbench.estimators.networks import own_network
 from pfnbench.estimators.scale import suited_domain
-from pfnbench.models import PFN, load_model
+from pfnbench.models import PFN
 from pfnbench.priors import Context
 from pfnbench.tables.encoding import TableEncoder
 from pfnbench.tables.frames import as_frame, check_same_order
@@ -26,7 +27,7 @@ from pfnbench.tables.schema import ColumnTypes, Schema
 LIGHTEST_WEIGHT = 1e-8
 
 
-def refusal(model: PFN, kind: str, rows: int, features: int, classes: int) -> str | None:
+def refusal(model: PFN, kind: str, rows: int, features: int, classes: int, outputs: int = 1) -> str | None:
     """Why the model cannot take such a table, and the way round; None if it can."""
     if kind not in model.domain.kinds:
         return f"This model was not trained for {kind}. Use model='kernel'."
@@ -41,6 +42,8 @@ def refusal(model: PFN, kind: str, rows: int, features: int, classes: int) -> st
         (features, model.max_features, "features", "Select or combine features first."),
         (rows * features, model.max_cells, "training cells", "Fit on fewer rows or features."),
         (classes, model.max_classes, "classes", "Use model='kernel', which has no limit on classes."),
+        (rows * classes, model.max_rows_by_classes, "rows times classes", "Merge rare classes, or fit on fewer rows."),
+        (rows * outputs, model.max_rows_by_outputs, "rows times outputs", "Fit a few outputs at a time."),
     )
     for size, limit, unit, remedy in limits:
         if limit is not None and size > limit:
@@ -128,13 +131,13 @@ class PFNEstimator(BaseEstimator):
             X, y, weight = X[kept], y[kept], weight[kept]
         if len(y) < 2:
             raise ValueError("The table has 1 sample; a prediction with any spread needs at least two.")
-        network = copy.deepcopy(self.model).eval() if isinstance(self.model, PFN) else load_model(self.model)
-        if reason := refusal(network, "classification" if classes else "regression", len(y), X.shape[1], classes):
+        network, kind = own_network(self.model), "classification" if classes else "regression"
+        if reason := refusal(network, kind, len(y), X.shape[1], classes, outputs=y[0].size):
             raise ValueError(reason)
         even = np.allclose(weight, weight[0], atol=0)
         if not (even or network.takes_weights):
             raise ValueError("This model takes no weights but 0 for a row, or one for each class. Use model='kernel'.")
-        self.network_ = network.to(network.inference_dtype)
+        self.network_ = network
         self.encoder_ = TableEncoder(self.column_types, min(network.max_features, network.max_cells // len(y)))
         x, y = torch.tensor(self.encoder_.fit_transform(X, y)), np.array(y, order="C")
         categorical = torch.tensor(self.encoder_.categorical_)
@@ -153,7 +156,8 @@ class PFNEstimator(BaseEstimator):
         device = torch.device(
             ("cuda" if torch.cuda.is_available() else "cpu") if self.device == "auto" else self.device
         )
-        self.network_.to(device)
+        if next(self.network_.parameters()).device != device:
+            self.network_.to(device)
         with (
             torch.inference_mode(self.network_.inference_mode),
             torch.no_grad(),

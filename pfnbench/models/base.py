@@ -30,6 +30,8 @@ class PFN(nn.Module, ABC):
 
     max_rows = 20_000
     max_cells = 10_000_000
+    max_rows_by_classes: int | None = None
+    max_rows_by_outputs: int | None = None
     # In float64 a query's answer is the same, to many digits, whatever batch it comes in.
     inference_dtype = torch.float64
     inference_mode = False  # whether estimators may encode under `torch.inference_mode`, which is faster

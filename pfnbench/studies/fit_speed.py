@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -80,7 +80,7 @@ def measure_fit(method: Any, size: Size, threads: int, repeats: int) -> dict[str
     return {str(name): value for name, value in medians.items()} | {"peak GB": peak_bytes() / 1e9}
 
 
-def size_table(sizes: list[tuple[Size, Mapping[str, Any], int]], threads: int) -> pd.DataFrame:
+def size_table(sizes: Sequence[tuple[Size, Mapping[str, Any], int]], threads: int) -> pd.DataFrame:
     """Each size comes with its methods by name, and its number of repeats."""
     rows, worker = [], Worker()
     for size, methods, repeats in sizes:

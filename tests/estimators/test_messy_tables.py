@@ -216,3 +216,19 @@ def test_far_cells_that_are_real_still_count():
     x[::40, 0] = rng.uniform(10, 60, 15)
     y = x[:, 0] + x[:, 1]
     assert PFNRegressor().fit(x[:400], y[:400]).score(x[400:], y[400:]) > 0.95
+
+
+def test_too_many_classes_or_outputs_for_the_rows_are_refused():
+    x = np.zeros((100_000, 1))
+    with pytest.raises(ValueError, match="rows times classes"):
+        PFNClassifier().fit(x, np.arange(len(x)) % 400)
+    with pytest.raises(ValueError, match="rows times outputs"):
+        PFNRegressor().fit(x, np.zeros((len(x), 21)))
+
+
+def test_estimators_do_not_share_their_weights():
+    first = PFNRegressor().fit(X[:30], Y[:30])
+    before = first.predict(NEW_X[:3])
+    for parameter in first.network_.parameters():
+        parameter.data.zero_()
+    assert np.array_equal(PFNRegressor().fit(X[:30], Y[:30]).predict(NEW_X[:3]), before)

@@ -1,12 +1,14 @@
-"""The kernel PFN: a network reads a table and sets a kernel; one exact solve then answers every query.
+"""The kernel PFN: a network reads a table and sets a kernel; one solve then answers every query.
 
 table.py orders the context and channels.py encodes its cells. In each of the rounds (rounds.py), refiner.py moves the
-kernel by the evidence of evidence.py. posterior.py solves with all rows, and heads/ turns that into a distribution.
-A numeric target's point masses get solves of their own (outputs.py). No gradient step is taken on the table.
+kernel by the evidence of evidence.py. The last solve takes all rows, in exact.py or, for a long table, in long/.
+posterior.py and heads/ turn it into a distribution. A numeric target's point masses get solves of their own
+(outputs.py). No gradient step is taken on the table.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ from pfnbench.models.kernel.heads import ClassHead, RegressionHead
 from pfnbench.models.kernel.long import LongSolution
 from pfnbench.models.kernel.migration import FORMAT_1_SETTINGS, migrate_weights
 from pfnbench.models.kernel.outputs import Output, fit_output
+from pfnbench.models.kernel.parallel import in_parallel
 from pfnbench.models.kernel.posterior import Posterior
 from pfnbench.models.kernel.problem import Problem
 from pfnbench.models.kernel.refiner import Refiner
@@ -62,6 +65,8 @@ class KernelPFN(PFN):
 
     max_rows = 1_000_000
     max_cells = 50_000_000
+    max_rows_by_classes = 30_000_000
+    max_rows_by_outputs = 2_000_000
     max_features = 2_000
     max_classes = None
     inference_mode = True
@@ -108,7 +113,7 @@ class KernelPFN(PFN):
         return [
             self._solve(x, y[:, 0], weight, categorical, context.classes)
             if context.classes
-            else [self._fit_numbers(x, output, weight, categorical) for output in y.T]
+            else self._fit_outputs(x, y, weight, categorical)
             for x, y, weight, categorical in tables
         ]
 
@@ -127,15 +132,25 @@ class KernelPFN(PFN):
         widest = max(features, context.y.shape[-1], context.classes)
         return max(64, min(max(rows // 4, 8192), BATCH_CELLS // widest))
 
-    def _fit_numbers(self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor) -> Output:
-        return fit_output(
-            y,
-            classify=lambda rows, labels: self._solve(x[rows], labels.double(), weight[rows], categorical, classes=2),
-            regress=lambda rows, values, floor: self._solve(x[rows], values, weight[rows], categorical, 0, floor),
-        )
+    def _fit_outputs(self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor) -> list[Output]:
+        """Each output has a kernel of its own. They share the threads, and the memory for neighbourhoods."""
+
+        def solve(rows: Tensor, values: Tensor, floor: float = -torch.inf, classes: int = 0) -> Posterior:
+            return self._solve(x[rows], values.double(), weight[rows], categorical, classes, floor, outputs=y.shape[1])
+
+        fit = partial(fit_output, classify=partial(solve, classes=2), regress=solve)
+        # A long table's own work is parallel already.
+        return list(map(fit, y.T) if self.training or len(x) > EXACT_ROWS else in_parallel(fit, y.unbind(1)))
 
     def _solve(
-        self, x: Tensor, y: Tensor, weight: Tensor, categorical: Tensor, classes: int, floor: float = -torch.inf
+        self,
+        x: Tensor,
+        y: Tensor,
+        weight: Tensor,
+        categorical: Tensor,
+        classes: int,
+        floor: float = -torch.inf,
+        outputs: int = 1,
     ) -> Posterior:
         table = Table.arrange(x, y, weight.to(self.dtype), categorical, classes)
         targets: Targets = (
@@ -152,7 +167,7 @@ class KernelPFN(PFN):
         head = self.class_head if classes else self.regression_head
         problem = Problem(table, channels, refined, targets.with_warp(refined.targets.chosen), head, self.without)
         record_rows = TRAINING_RECORD_ROWS if self.training else RECORD_ROWS
-        return Posterior(problem, LongSolution(problem) if is_long else ExactSolution(problem, record_rows))
+        return Posterior(problem, LongSolution(problem, outputs) if is_long else ExactSolution(problem, record_rows))
 
     def _schedule(self, rows: int) -> Schedule:
         """Training varies the rounds and their growth, so that the network learns to converge. Its tables are short,

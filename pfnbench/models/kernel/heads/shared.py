@@ -72,9 +72,9 @@ class Head(nn.Module):
 
     def _read_rows(self, features: Iterable[Tensor], table_state: Tensor, strength: float) -> tuple[Tensor, ...]:
         """The row network's outputs. It reads a few rows at a time, as all its hidden units would not fit in memory."""
-        features = torch.broadcast_tensors(*features)
-        size = max(1, READ_AT_ONCE // features[0][0].numel())
-        pieces = zip(*(feature.split(size) for feature in features), strict=True)
+        whole = torch.broadcast_tensors(*features)
+        size = max(1, READ_AT_ONCE // whole[0][0].numel())
+        pieces = zip(*(feature.split(size) for feature in whole), strict=True)
         outputs = [self.row(self._with_table(stack(piece).to(table_state), table_state)) for piece in pieces]
         return (strength * torch.cat(outputs)).unbind(-1)
 

@@ -30,7 +30,7 @@ BROAD_PASSES = 2
 RECORD_ROWS, RECORD_NEIGHBOURHOODS = 4000, 128
 # Queries attend to this many rows of the track record.
 ATTENDED_ROWS = 1200
-# Solved neighbourhoods are kept up to this size. Any others are solved again for each batch of queries.
+# Solved neighbourhoods are kept up to this size, for all outputs together. Others are solved again for each batch.
 KEPT_BYTES = 1e9
 
 
@@ -55,7 +55,8 @@ class LongSolution:
 
     query_width = MOST_LANDMARKS + NEIGHBOURHOOD_ROWS + ATTENDED_ROWS
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, outputs: int) -> None:
+        self.kept_bytes = KEPT_BYTES / outputs
         self.problem, sample = problem, problem.context_rows(problem.channels.sample[: 3 * MOST_LANDMARKS])
         # The broad fit has an effect for each rare category, in place of the kernel's.
         kernel, level_columns = problem.refined.kernel.to(torch.float32), len(problem.channels.with_rare_levels)
@@ -158,7 +159,7 @@ class LongSolution:
         columns, noise = columns.float(), noise.float() + broad.variance
         factor, jitter = factorise(remainder.clone, noise)
         solved = Neighbourhood(rows, points, factor, columns, noise + jitter, solve(factor, columns - broad.mean))
-        if len(self.solved) * solved.nbytes < KEPT_BYTES:
+        if len(self.solved) * solved.nbytes < self.kept_bytes:
             self.solved[index] = solved
         return solved
 
