@@ -1,8 +1,6 @@
 """A solved table's answers to queries."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,7 +8,6 @@ from torch import Tensor
 from pfnbench.models.distributions import Classes, NormalMixture
 from pfnbench.models.kernel.completion import Completions, complete
 from pfnbench.models.kernel.exact import ExactSolution
-from pfnbench.models.kernel.heads import TrackRecord
 from pfnbench.models.kernel.long import LongSolution
 from pfnbench.models.kernel.parallel import in_parallel
 from pfnbench.models.kernel.problem import Problem
@@ -24,12 +21,13 @@ CHUNK_PAIRS = 1_500_000
 HIDDEN_UNITS_PER_CLASS = 32
 
 
-@dataclass(frozen=True)
 class Posterior:
     """One table and target, ready for queries."""
 
-    problem: Problem
-    solution: ExactSolution | LongSolution
+    def __init__(self, problem: Problem, solution: ExactSolution | LongSolution) -> None:
+        self.problem, self.solution = problem, solution
+        self.calibrations = [problem.head.calibrate(problem.targets, record) for record in solution.records]  # type: ignore[arg-type]
+        self.keys = solution.keys.unique() if len(self.calibrations) > 1 else None
 
     @property
     def warp(self) -> Warp:
@@ -71,24 +69,19 @@ class Posterior:
     def _read(self, rows: Rows) -> list[Tensor]:
         """A query that copies a context row is like a row left out alone. A new one is like a row left out with its
         copies, which would otherwise make it look far too easy."""
-        problem, records = self.problem, self.solution.records
+        head, table_state = self.problem.head, self.problem.refined.table_state
         query, distance = self.solution.predict(rows)
-        query = query.to(problem.refined.table_state.dtype)
+        query = query.to(table_state.dtype)
 
-        def ask(chosen: Tensor | slice, record: TrackRecord) -> list[Tensor]:
-            answer = problem.head(problem.targets, query[chosen], record, distance[chosen], problem.refined.table_state)
+        def ask(chosen: Tensor | slice, record: int) -> list[Tensor]:
+            answer = head(self.calibrations[record], query[chosen], distance[chosen], table_state)
             return [answer.logits] if isinstance(answer, Classes) else [answer.logits, answer.means, answer.stds]
 
-        if len(records) == 1:
-            return ask(slice(None), records[0])
-        is_copy = self._keys[torch.searchsorted(self._keys, rows.key).clamp(max=len(self._keys) - 1)] == rows.key
+        if self.keys is None:
+            return ask(slice(None), 0)
+        is_copy = self.keys[torch.searchsorted(self.keys, rows.key).clamp(max=len(self.keys) - 1)] == rows.key
         groups = [is_copy.nonzero()[:, 0], (~is_copy).nonzero()[:, 0]]
-        answers = [ask(group, record) for group, record in zip(groups, records, strict=True) if len(group)]
-        return _in_order(torch.cat(groups), answers)
-
-    @cached_property
-    def _keys(self) -> Tensor:
-        return self.solution.keys.unique()
+        return _in_order(torch.cat(groups), [ask(group, record) for record, group in enumerate(groups) if len(group)])
 
 
 def _in_order(places: Tensor, pieces: Iterable[list[Tensor]]) -> list[Tensor]:

@@ -1,5 +1,6 @@
 """The head for classes. Its networks are shared across classes, so it takes any number of them."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -57,6 +58,21 @@ def _log_count_ratio(observed: Tensor, expected: Tensor) -> Tensor:
     return ratio.sign() * (ratio.abs() - (observed + 1).rsqrt()).relu()
 
 
+@dataclass(frozen=True)
+class ClassCalibration:
+    """What a track record says, whatever the query."""
+
+    record: TrackRecord
+    shares: Tensor  # [classes]
+    bias: Tensor  # [classes], added to every logit
+    known: Tensor  # [rows, classes]: the record's probabilities
+    values: Tensor  # [rows, 3 × classes]: its labels, residuals and squared residuals
+    brier: Tensor  # [classes]
+    # Newton steps for a temperature and for each class's bias say whether the held-out predictions are calibrated.
+    temperature_step: Tensor
+    bias_step: Tensor
+
+
 class ClassHead(Head):
     def __init__(self, width: int) -> None:
         super().__init__(width, width_of(RowFeatures), width_of(QueryFeatures), outputs=3)
@@ -81,34 +97,38 @@ class ClassHead(Head):
         columns = targets.columns + shift * held_out.variance.sqrt()[:, None]
         return columns, (4 * torch.tanh((log_noise * label).sum(1) / 2)).exp()
 
-    def forward(
-        self, targets: ClassTargets, query: Moments, record: TrackRecord, distance: Tensor, table_state: Tensor
-    ) -> Classes:
-        label = targets.one_hot[record.rows]
-        logits, known_logits = class_logits(query), class_logits(record.moments)
-        bias = _log_count_ratio(record.sum(label), record.sum(known_logits.exp()))
-        logits, known_logits = (logits + bias).log_softmax(1), (known_logits + bias).log_softmax(1)
-        probability, known = logits.exp(), known_logits.exp()
-        residual = label - known
-
-        # Newton steps for a temperature and for each class's bias say whether the held-out predictions are calibrated.
-        centred = known_logits - (known * known_logits).sum(1, keepdim=True)
+    def calibrate(self, targets: ClassTargets, record: TrackRecord) -> ClassCalibration:
+        label, logits = targets.one_hot[record.rows], class_logits(record.moments)
+        bias = _log_count_ratio(record.sum(label), record.sum(logits.exp()))
+        logits = (logits + bias).log_softmax(1)
+        known = logits.exp()
+        residual, centred = label - known, logits - (known * logits).sum(1, keepdim=True)
         temperature_step = record.sum(label * centred).sum() / (record.sum(known * centred.square()).sum() + 5)
-        temperature_step = (3 * temperature_step).asinh()
-        bias_step = record.sum(residual) / (record.sum(known * (1 - known)) + 2)
+        return ClassCalibration(
+            record=record,
+            shares=targets.shares,
+            bias=bias,
+            known=known,
+            values=torch.cat([label, residual * 4, residual.square()], 1),
+            brier=record.mean(residual.square()),
+            temperature_step=(3 * temperature_step).asinh(),
+            bias_step=record.sum(residual) / (record.sum(known * (1 - known)) + 2),
+        )
 
-        values = torch.cat([label, residual * 4, residual.square()], 1)
-        attended = self._attend(probability, known, distance, record.shares, values)
+    def forward(self, calibration: ClassCalibration, query: Moments, distance: Tensor, table_state: Tensor) -> Classes:
+        record, shares, brier = calibration.record, calibration.shares, calibration.brier
+        logits = (class_logits(query) + calibration.bias).log_softmax(1)
+        probability, temperature_step = logits.exp(), calibration.temperature_step
+        attended = self._attend(probability, calibration.known, distance, record.shares, calibration.values)
         votes, residuals, briers = (Neighbours(*read) for read in attended.values.chunk(3, -1))
-        brier = record.mean(residual.square())
         features = QueryFeatures(
             probability=probability * 2,
             score=query.score.clamp(-8, 8) / 2,
             logit=logits / 3,
             temperature_step=temperature_step,
-            bias_step=bias_step.asinh(),
-            log_share=targets.shares.log() / 2,
-            relative_brier=(brier / (targets.shares * (1 - targets.shares)) + 1e-2).log() / 2,
+            bias_step=calibration.bias_step.asinh(),
+            log_share=shares.log() / 2,
+            relative_brier=(brier / (shares * (1 - shares)) + 1e-2).log() / 2,
             variance=relative_variance(query, record.moments)[:, None],
             log_brier=(brier.sum() + 1e-4).log() / 3,
             alike_concentration=attended.alike_concentration.log() / 3,

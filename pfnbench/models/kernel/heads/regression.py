@@ -4,6 +4,7 @@ The likelihood alone would let the mean sink towards the median of a skewed targ
 expectation, freed of its bias on the held-out rows, plus a learned blend of corrections that average to about zero.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -14,7 +15,7 @@ from pfnbench.models.kernel.features import stack, width_of
 from pfnbench.models.kernel.gram import Moments
 from pfnbench.models.kernel.heads.shared import Head, Neighbours, TrackRecord, relative_variance
 from pfnbench.models.kernel.targets import RegressionTargets
-from pfnbench.models.kernel.warp import with_mean
+from pfnbench.models.kernel.warp import Warp, with_mean
 from pfnbench.models.scaling import soft_clip
 
 # The mixture before any learning: a narrow, a usual and a rare wide component.
@@ -69,6 +70,25 @@ def _shrunk_mean(residual: Tensor, record: TrackRecord) -> Tensor:
     return bias**3 / (bias.square() + record.shares.square() @ residual.square() + 1e-20)
 
 
+@dataclass(frozen=True)
+class RegressionCalibration:
+    """What a track record says, whatever the query. A surprise is a warped residual over its standard deviation."""
+
+    record: TrackRecord
+    warp: Warp
+    lowest: Tensor
+    highest: Tensor
+    unit: Tensor  # of the kernel's variances, which are relative
+    bias: Tensor  # of the warped fit's mean, in scales
+    plain_bias: Tensor
+    error: Tensor  # the mean squared error in y
+    plain_error: Tensor
+    mean: Tensor
+    surprise_skew: Tensor
+    median_surprise: Tensor
+    values: Tensor  # [rows, 4]: residuals, targets, and the surprises' sizes and signs
+
+
 class RegressionHead(Head):
     def __init__(self, width: int) -> None:
         query_inputs = width_of(Corrections, Neighbours, Neighbours, QueryFeatures)
@@ -92,51 +112,69 @@ class RegressionHead(Head):
         shift, log_noise = self._read_rows(features, table_state, strength)
         return stack([targets.columns[:, 0] + shift * typical, targets.y]), (4 * torch.tanh(log_noise)).exp()
 
+    def calibrate(self, targets: RegressionTargets, record: TrackRecord) -> RegressionCalibration:
+        y, warped_y, warp = targets.y[record.rows], targets.columns[record.rows, 0], targets.warp
+        (fit, plain_fit), variance = record.moments.mean.T, record.moments.variance
+        unit = record.mean((warped_y - fit).square() / variance) + 1e-8
+        std = (unit * variance).sqrt() + 1e-5
+        centre = warp.expected(fit, std)
+        scale = warp.slope(warp(centre)) * std
+        bias = _shrunk_mean(y - centre, record) / record.mean(scale)
+        residual, surprise = y - (centre + bias * scale), (warped_y - fit) / std
+        return RegressionCalibration(
+            record=record,
+            warp=warp,
+            lowest=targets.y.min(),
+            highest=targets.y.max(),
+            unit=unit,
+            bias=bias,
+            plain_bias=_shrunk_mean(y - plain_fit, record),
+            error=record.mean(residual.square()) + 1e-8,
+            plain_error=record.mean((y - plain_fit).square()) + 1e-8,
+            mean=record.mean(y),
+            surprise_skew=record.mean(surprise.clamp(-8, 8).pow(3)),
+            median_surprise=surprise.abs().median(),
+            values=stack([residual, y, surprise.abs().clamp(max=10), surprise.clamp(-2, 2)]),
+        )
+
     def forward(
-        self, targets: RegressionTargets, query: Moments, record: TrackRecord, distance: Tensor, table_state: Tensor
+        self, calibration: RegressionCalibration, query: Moments, distance: Tensor, table_state: Tensor
     ) -> NormalMixture:
         """A mixture in warped y."""
-        held_out, warp, (lowest, highest) = record.moments, targets.warp, targets.y.aminmax()
-        y, warped_y = targets.y[record.rows], targets.columns[record.rows, 0]
-        (fit, plain_fit), (known_fit, known_plain_fit) = query.mean.T, held_out.mean.T
+        record, warp, unit, error = calibration.record, calibration.warp, calibration.unit, calibration.error
+        held_out, lowest, highest = record.moments, calibration.lowest, calibration.highest
+        fit, plain_fit = query.mean.T
 
-        # The kernel's variances are relative. The held-out errors give their unit, but say little of a query that lies
-        # farther from the context than its rows do from each other; there the likelihood's scale takes over.
-        unit = record.mean((warped_y - known_fit).square() / held_out.variance) + 1e-8
+        # The held-out errors say little of a query that lies farther from the context than its rows do from each
+        # other. There the likelihood's scale takes over from their unit.
         novelty = (1 - record.mean(held_out.variance) / query.variance).relu()
         std = ((unit + novelty * (record.misfit - unit).relu()) * query.variance).sqrt() + 1e-5
-        known_std = (unit * held_out.variance).sqrt() + 1e-5
-
-        centre, known = warp.expected(fit, std), warp.expected(known_fit, known_std)
+        centre = warp.expected(fit, std)
         slope, std = warp.slope(warp(centre)), std * (record.optimism / 2).exp()
-        scale, known_scale = slope * std, warp.slope(warp(known)) * known_std
-        bias = _shrunk_mean(y - known, record) / record.mean(known_scale)
-        centre, known = centre + bias * scale, known + bias * known_scale
-        residual, surprise = y - known, (warped_y - known_fit) / known_std
+        scale = slope * std
+        centre = centre + calibration.bias * scale
 
-        values = stack([residual, y, surprise.abs().clamp(max=10), surprise.clamp(-2, 2)])
-        attended = self._attend(fit[:, None], known_fit[:, None], distance, record.shares, values)
+        attended = self._attend(fit[:, None], held_out.mean[:, :1], distance, record.shares, calibration.values)
         residuals, targets_read, sizes, signs = (Neighbours(*read) for read in attended.values.unbind(-1))
         corrections = Corrections(
-            plain_fit=plain_fit + _shrunk_mean(y - known_plain_fit, record) - centre,
+            plain_fit=plain_fit + calibration.plain_bias - centre,
             within_range=centre.clamp(lowest, highest) - centre,
             alike_residual=residuals.alike,
             roughly_alike_residual=residuals.roughly_alike,
             near_residual=residuals.near,
             near_targets=targets_read.near - centre,
             nearest_targets=targets_read.nearest - centre,
-            context_mean=record.mean(y) - centre,
+            context_mean=calibration.mean - centre,
         )
-        error = record.mean(residual.square()) + 1e-8
         features = QueryFeatures(
             prediction=fit.asinh(),
             variance=relative_variance(query, held_out),
             log_error=error.log() / 4,
-            plain_fit_error=(5 * ((record.mean((y - known_plain_fit).square()) + 1e-8) / error).log()).asinh(),
+            plain_fit_error=(5 * (calibration.plain_error / error).log()).asinh(),
             relative_scale=(scale.square() / error).log() / 3,
             log_slope=slope.log() / 2,
-            surprise_skew=record.mean(surprise.clamp(-8, 8).pow(3)).asinh(),
-            median_surprise=(surprise.abs().median() + 0.02).log(),
+            surprise_skew=calibration.surprise_skew.asinh(),
+            median_surprise=(calibration.median_surprise + 0.02).log(),
             above_lowest=((centre - lowest) / scale).asinh() / 3,
             below_highest=((highest - centre) / scale).asinh() / 3,
             alike_concentration=attended.alike_concentration[:, 0].log() / 3,

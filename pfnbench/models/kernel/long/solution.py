@@ -22,8 +22,8 @@ from pfnbench.models.kernel.symmetric import strips
 from pfnbench.models.kernel.targets import Targets
 
 # A table has this many landmarks for the square root of its rows, up to a limit.
-LANDMARKS_PER_ROOT, MOST_LANDMARKS = 6, 1000
-CORE_ROWS, NEIGHBOURHOOD_ROWS = 400, 800
+LANDMARKS_PER_ROOT, MOST_LANDMARKS = 6, 800
+CORE_ROWS, NEIGHBOURHOOD_ROWS = 450, 800
 ENCODED_ROWS = 512
 # Passes of expectation propagation through the broad fit, where the rounds read only a sample.
 BROAD_PASSES = 2
