@@ -15,9 +15,10 @@ small:
   interfaces:
     file_rows: [500, 30000]
     fitted: [{rows: 500, queries: 10000}, {rows: 10000, queries: 100000}]
-  training: {trainer.max_steps: 12, trainer.draws: 4, trainer.validations: 1, trainer.validation_batches: 1}
+  training: {trainer.max_steps: 12, trainer.draws: 4, trainer.validations: 2, trainer.validation_batches: 1}
   models:
     kernel: {prior: scm, model: kernel}
+    two_stream: {prior: scm_batched, model: two_stream, prior.final_rows: null, trainer.draws: 3}
     tabpfn: {prior: scm_small, model: tabpfn}
     transformer va: {prior: scm, model.attention: va}
     transformer dva: {prior: scm}
@@ -28,22 +29,14 @@ small:
   overhead: {methods: [linear, lightgbm, kernel], tables: [breast_cancer, diabetes], cells: 100}
   report_cells: 100000
   encoded_rows: [10000, 100000, 1000000]
-  gpu_training: {trainer.max_steps: null, trainer.max_minutes: 0.08, trainer.validations: 2, trainer.workers: 12}
-  gpu_models:
-    kernel: {prior: scm, model: kernel}
-    tabpfn: {prior: scm_small, model: tabpfn}
-    tabpfn 32 tables: {prior: scm_small, model: tabpfn, prior.tables: 32}
-    transformer dva 32 tables: {prior: scm, prior.tables: 32}
-    tabpfn_paper: {prior: scm_paper, model: tabpfn_paper}
 smoke:
   repeats: 1
   interfaces: {file_rows: [], fitted: [{rows: 30, queries: 10}]}
   sizes: [{rows: 50, features: 6, classes: 2, methods: [kernel]}]
-  training: {trainer.max_steps: 1, trainer.draws: 1, prior.rows: [20, 30]}
+  training: {trainer.max_steps: 2, trainer.draws: 1, prior.rows: [20, 30]}
   overhead: {methods: [mean], tables: [diabetes], cells: 2}
   report_cells: 400
   encoded_rows: [200]
-  gpu_training: {trainer.max_steps: 2, trainer.workers: 0}
 paper:
   threads: 8
   real_folds: 3

@@ -146,7 +146,6 @@ def test_an_ordinary_step_never_waits_for_the_gpu(here, monkeypatch, settings):
 def test_the_speed_study_measures_the_gpu(here):
     run("reproduce speed scale=smoke logger=csv +set.parts=[gpu] out=a")
     assert (pd.read_csv("a/tables/gpu_sizes.csv")["GPU GB"] > 0).all()
-    assert (pd.read_csv("a/tables/gpu_throughput.csv")["tables a second"] > 0).all()
 
 
 def test_an_evaluation_on_the_gpu_gives_the_cpus_scores(here):

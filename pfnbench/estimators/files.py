@@ -74,10 +74,9 @@ def _predictions(network: PFN, table: Labelled, queries: pd.DataFrame, quantiles
         frame.insert(0, "prediction", classifier.classes_[probabilities.argmax(1)])
     else:
         regressor = PFNRegressor(network, column_types=types).fit(table.x, y)
-        frame = pd.DataFrame(
-            regressor.predict_quantiles(queries, quantiles), columns=[f"quantile_{q:g}" for q in quantiles]
-        )
-        frame.insert(0, "prediction", regressor.predict(queries))
+        mean, by_level = regressor.predict_mean_and_quantiles(queries, quantiles)
+        frame = pd.DataFrame(by_level, columns=[f"quantile_{q:g}" for q in quantiles])
+        frame.insert(0, "prediction", mean)
     return frame
 
 

@@ -64,11 +64,20 @@ class PFNRegressor(RegressorMixin, PFNEstimator):
 
     def predict_quantiles(self, X: Any, quantiles: Sequence[float]) -> np.ndarray:
         """[queries, quantiles], or [queries, outputs, quantiles] if y had columns."""
+        return self.predict_mean_and_quantiles(X, quantiles)[1]
+
+    def predict_mean_and_quantiles(self, X: Any, quantiles: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+        """What `predict` and `predict_quantiles` give, in the time of one of them."""
         levels = np.atleast_1d(np.asarray(quantiles, float))
         if not (levels.size and ((levels > 0) & (levels < 1)).all()):
             raise ValueError(f"Quantiles lie strictly between 0 and 1; got {quantiles}.")
         by_level = torch.tensor(levels).reshape(-1, 1, 1, 1)
-        return self._like_y(self._answer(X, lambda density, _: _quantiles(density, by_level)))
+
+        def read(density: Any, _: slice) -> torch.Tensor:
+            return torch.cat([density.mean[..., None], _quantiles(density, by_level)], -1)
+
+        both = self._like_y(self._answer(X, read))
+        return both[..., 0], both[..., 1:]
 
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Draws of y from each query's predictive distribution, independent across queries and outputs.

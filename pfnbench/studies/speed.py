@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -16,12 +16,10 @@ from pfnbench.harness.cells import Workers
 from pfnbench.harness.evaluate import Evaluation, score
 from pfnbench.harness.methods import TrainedModel, resolve_methods
 from pfnbench.harness.settings import EvaluateSettings
-from pfnbench.models.storage import FILE_NAME, read_record, shipped_models
-from pfnbench.priors import generator_for
+from pfnbench.models.storage import shipped_models
 from pfnbench.report.document import Section, Table
 from pfnbench.settings.config import configure
-from pfnbench.settings.parts import build
-from pfnbench.studies import encoding_speed, interface_speed, report_speed
+from pfnbench.studies import encoding_speed, interface_speed, report_speed, training_speed
 from pfnbench.studies.fit_speed import Size, size_table, time_fit, timed
 from pfnbench.studies.study import Scores, Study
 
@@ -40,24 +38,6 @@ def real_tables_table(scores: Scores) -> pd.DataFrame:
     seconds = scores.cells.pivot_table("seconds", "dataset", "method", "median")
     seconds["speed-up"] = seconds["catboost"] / seconds["kernel"]
     return seconds.agg(["min", "median", "max"]).rename_axis(index="over tables", columns=None)
-
-
-def throughput_table(study: Study, runs: Mapping[str, Path]) -> pd.DataFrame:
-    rows = {}
-    for name, run in runs.items():
-        record = read_record(run / FILE_NAME)
-        (settings,) = study.training_settings({run: study.training_values(study.settings.models[name])})
-        training, prior = record["training"], build(settings.prior)
-        draws = training["steps"] * settings.trainer.draws
-        with threadpool_limits(1):
-            sampling = sum(timed(prior.sample, generator_for("speed", draw)) for draw in range(draws))
-        rows[name] = {
-            "prior": settings.prior.label,
-            "weights": training["weights"],
-            "tables a second": training["tables"] / training["seconds"],
-            "share spent sampling": sampling / training["seconds"],
-        }
-    return pd.DataFrame.from_dict(rows, "index").rename_axis("model")
 
 
 def overhead_table(evaluations: list[EvaluateSettings]) -> pd.DataFrame:
@@ -96,16 +76,6 @@ def gpu_size_table(study: Study) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def gpu_throughput_table(runs: Mapping[str, Path]) -> pd.DataFrame:
-    second_halves = {name: pd.read_csv(run / "curve.csv").diff().iloc[-1] for name, run in runs.items()}
-    rates = {name: half["tables"] / half["seconds"] for name, half in second_halves.items()}
-    return pd.Series(rates).rename_axis("model").to_frame("tables a second")
-
-
-def _one_at_a_time(study: Study, models: Mapping[str, Any], shared: Mapping[str, Any], folder: str) -> dict[str, Path]:
-    return {name: study.train({name: {**shared, **own}}, folder.format)[name] for name, own in models.items()}
-
-
 def sizes(study: Study) -> Measure:
     threads = study.settings.threads
     listed = [
@@ -141,8 +111,7 @@ def interfaces(study: Study) -> Measure:
 
 
 def throughput(study: Study) -> Measure:
-    runs = _one_at_a_time(study, study.settings.models, {}, "{}")
-    return lambda: Section("Training", [Table("throughput", "On one thread.", throughput_table(study, runs), True)])
+    return training_speed.declare(study, "throughput", study.settings.models)
 
 
 def overhead(study: Study) -> Measure:
@@ -180,14 +149,8 @@ def encoding(study: Study) -> Measure:
 def gpu(study: Study) -> Measure:
     if not torch.cuda.is_available():
         raise ValueError("The part gpu needs CUDA, and PyTorch finds none here.")
-    runs = _one_at_a_time(study, study.settings.gpu_models, study.settings.gpu_training, "gpu {}")
-    return lambda: Section(
-        f"On one {torch.cuda.get_device_name()}",
-        [
-            Table("gpu_sizes", "Synthetic numeric tables; the second of two fits.", gpu_size_table(study), True),
-            Table("gpu_throughput", "Training, over the second half of a short run.", gpu_throughput_table(runs), True),
-        ],
-    )
+    title, caption = f"On one {torch.cuda.get_device_name()}", "Synthetic numeric tables; the second of two fits."
+    return lambda: Section(title, [Table("gpu_sizes", caption, gpu_size_table(study), True)])
 
 
 def plan(study: Study) -> list[Measure]:
