@@ -173,3 +173,13 @@ def test_parallel_work_keeps_its_order_and_the_callers_threads():
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(threads)
+
+
+def test_a_copy_of_a_context_row_is_certain_and_a_new_row_is_not(network, shrink):
+    shrink()
+    x, y, new_x, new_y = wiggly()
+    twice = np.arange(ROWS) // 2
+    regressor = PFNRegressor(network).fit(x.iloc[twice], y[twice])
+    assert np.median(regressor.predict(x[:100], return_std=True)[1]) < 0.05
+    low, high = regressor.predict_quantiles(new_x, [0.05, 0.95]).T
+    assert 0.84 < np.mean((low < new_y) & (new_y < high)) < 0.96

@@ -50,6 +50,12 @@ class Neighbourhood:
         return self.factor.nbytes + sum(part.nbytes for part in self.points.places)
 
 
+def _combined(broad: Moments, weights_variance: Tensor, local: Moments, unexplained: Tensor) -> Moments:
+    """Neighbours that settle a row's remainder, such as its copies, make up for the broad weights' error as well."""
+    unsettled = (local.variance / (unexplained + 1e-9)).clamp(max=1)
+    return Moments(broad.mean + local.mean, broad.variance + unsettled * weights_variance + local.variance)
+
+
 class LongSolution:
     """Answers queries as `ExactSolution` does. A neighbourhood is solved when a query first needs it."""
 
@@ -83,7 +89,7 @@ class LongSolution:
         blind = BroadFit.fit(self.features, levels, self.unknown_effects, columns, precision * ~self.recorded, gram)
 
         self.solved: dict[int, Neighbourhood] = {}
-        self.records = self._track_records(blind)
+        self.records = self._track_records(blind, unexplained)
         self.record_points = self.kernel.place(problem.context_rows(self.records[0].rows[-ATTENDED_ROWS:]))
 
     def _encode_context(self, level_columns: int) -> list[Tensor]:
@@ -163,7 +169,7 @@ class LongSolution:
             self.solved[index] = solved
         return solved
 
-    def _track_records(self, blind: BroadFit) -> list[TrackRecord]:
+    def _track_records(self, blind: BroadFit, unexplained: Tensor) -> list[TrackRecord]:
         def leave_out_own_rows(index: int) -> tuple[Tensor, ...]:
             near = self._neighbourhood(index)
             residual = near.columns - blind.context.mean[near.rows]
@@ -181,8 +187,10 @@ class LongSolution:
         rows, means, variances, misfits = (torch.cat(parts) for parts in zip(*found, strict=True))
         rows, order = rows.sort()
         broad, means, variances = blind.context[rows], means[order], variances[order]
-        variance = broad.variance + self.broad.weights_variance(self.features[rows])
-        latents = [Moments(broad.mean + means[:, way], variance + variances[:, way]) for way in (0, 1)]
+        of_weights = self.broad.weights_variance(self.features[rows])
+        latents = [
+            _combined(broad, of_weights, Moments(means[:, way], variances[:, way]), unexplained[rows]) for way in (0, 1)
+        ]
         has_copies = not torch.equal(*variances.T)
         return [self.problem.track_record(rows, latent, misfits.mean()) for latent in latents[: 1 + has_copies]]
 
@@ -194,12 +202,13 @@ class LongSolution:
         points, home = self.kernel.place(rows), self.route(rows)
         features = self.landmarks(points)
         broad, unexplained = self.broad.at(features, self.levels(rows.codes)), self._unexplained(points, features)
-        mean, variance = broad.mean, broad.variance + self.broad.weights_variance(features)
+        local = Moments(torch.empty_like(broad.mean), torch.empty_like(broad.variance))
         for index in home.unique().tolist():
             near, asked = self._neighbourhood(index), (home == index).nonzero()[:, 0]
             cross = self.kernel.parts(points[asked], near.points).total
             cross -= dot_products(features[asked], self.features[near.rows])
-            local = predict(near.factor, near.coefficients, cross, unexplained[asked], self.kernel.noise)
-            mean[asked] += local.mean
-            variance[asked] += local.variance
-        return Moments(mean, variance), self.kernel.rough_distance(points, self.record_points)
+            own = predict(near.factor, near.coefficients, cross, unexplained[asked], cross.new_zeros(()))
+            local.mean[asked], local.variance[asked] = own.mean, own.variance
+        latent = _combined(broad, self.broad.weights_variance(features), local, unexplained)
+        distance = self.kernel.rough_distance(points, self.record_points)
+        return Moments(latent.mean, latent.variance + self.kernel.noise), distance
