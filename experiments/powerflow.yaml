@@ -1,32 +1,54 @@
-question: Can a PFN trained on synthetic functions alone replace 32 per-bus GPs on the IEEE 33-bus feeder?
+question: Can a PFN trained on synthetic functions alone replace per-bus GPs on power flow?
 code: pfnbench.studies.powerflow
-small:  # about one core-hour
-  training: {prior: gp_smooth, trainer.clock: cpu, trainer.max_minutes: 2, trainer.validation_batches: 16,
-             model.layers: 1, model.heads: 1, model.width: 128, model.head_width: 16, model.buckets: 16}
+small:  # about 20 core-minutes
+  parts: [accuracy, noise, networks, sizes, slides]  # also timing, for an idle machine, and boosters
+  seeds: [0, 1, 2]  # of the scenarios
+  scenarios: {suite.ranges: [30], suite.rows: [500], suite.test_rows: 4500}
+  accuracy: {suite.ranges: [30, heavy]}
+  fewer_rounds: [0, 1]
+  noise: {suite.ranges: [5, 10, 30, 50, heavy], suite.noise: [0, 1.0e-4]}
+  networks:
+    case30: {suite.outputs: [vm, va, loading]}
+    case118: {suite.outputs: [vm, va, loading]}
+    case39: {suite.outputs: [vm, va, loading], suite.ranges: [10], suite.test_rows: 1000}
+  sizes: {suite.ranges: [30, heavy], suite.rows: [50, 100, 200, 500], suite.test_rows: 1000}
+
+  slides: {suite.test_rows: 1000}
+  slide_training: {prior: gp_smooth, trainer.clock: cpu, trainer.validations: 5, trainer.validation_batches: 16,
+                   model.layers: 1, model.heads: 1, model.width: 128, model.head_width: 16, model.buckets: 16}
   # One read cannot undo correlations between inputs, and training on them costs it accuracy everywhere else.
   models:
     transformer va: {model.attention: va, prior.correlated: 0, prior.outputs: 2, prior.queries: 192,
                      optimizer: muon, optimizer.lr: 4.0e-3, optimizer.decay: linear}
     transformer dva: {prior.correlated: 0, prior.outputs: 16, optimizer.lr: 1.0e-3}
     cnn dva: {model: cnn, prior.correlated: 0, prior.outputs: 16, optimizer.lr: 1.0e-3}
-    residual dva: {model.attention: residual_dva, model.similarity: rbf, model.solver_heads: 2, model.solver_steps: 8,
-                   model.low_rank: true, model.width: 16, model.buckets: 8, optimizer.lr: 1.0e-2}
-  rivals: [least_squares, mean]
+  # A run for each budget, since a decaying rate flattens any single curve. Add a budget, and only its run is new.
+  minutes: {transformer dva: [1, 2], cnn dva: [1, 2], transformer va: [1, 2]}
+
+  timed: [transformer dva, cnn dva]
+  timed_networks: {case33bw: 30, case118: 30, case300: 2}  # each with its load range
   boosters: [catboost, xgboost, lightgbm]
-  scenarios: {suite.ranges: [5, 10, 30, 50, heavy], suite.rows: [50, 100, 200, 500], suite.test_rows: 4500}
-  choice: {suite.ranges: [30, heavy], suite.rows: [500], suite.test_rows: 1000}
-  with_gps: {}  # narrows the scenarios for the slow per-bus GPs
-  with_boosters: {suite.ranges: [30], suite.rows: [500], suite.buses: [18, 33], budgets: [300]}
-  timing: {suite.ranges: [30], suite.rows: [500], workers: 1}
-  timing_repeats: 3
+  tuning: {suite.buses: [18, 33], budgets: [300]}
 smoke:
-  training: {trainer.max_steps: 2, trainer.validations: 1, trainer.validation_batches: 1, prior.rows: 20}
+  parts: [accuracy, noise, networks, sizes, slides, boosters, timing]
+  seeds: [0]
+  scenarios: {suite.rows: [20], suite.test_rows: 10, suite.buses: [18, 30]}
+  accuracy: {suite.ranges: [30]}
+  fewer_rounds: [0]
+  noise: {suite.ranges: [30], suite.noise: [1.0e-3]}
+  networks: {case30: {suite.outputs: [loading]}, case118: null, case39: null}
+  sizes: {suite.ranges: [30], suite.rows: [20], suite.test_rows: 10}
+  slides: {suite.test_rows: 10}
+  slide_training: {trainer.max_steps: 2, trainer.validations: 1, trainer.validation_batches: 1, prior.rows: 20}
+  minutes: {cnn dva: [], transformer va: []}
+  timed: [cnn dva]
+  timed_networks: {case118: null, case300: null}
   boosters: [lightgbm]
-  scenarios: {suite.ranges: [30], suite.rows: [20], suite.test_rows: 10, suite.buses: [18, 33]}
-  choice: {suite.ranges: [30], suite.rows: [20], suite.test_rows: 10}
-  with_boosters: {suite.ranges: [30], suite.rows: [20], budgets: [0], candidates: 1}
-  timing: {suite.rows: [20]}
-  timing_repeats: 1
+  tuning: {budgets: [0], candidates: 1}
 paper:
-  training: {trainer.clock: wall, trainer.max_minutes: 120}
-  with_boosters: {suite.ranges: [5, 10, 30, 50, heavy], suite.buses: null, budgets: [3600]}
+  parts: [accuracy, noise, networks, sizes, slides, boosters, timing]
+  seeds: [0, 1, 2, 3, 4]
+  accuracy: {suite.ranges: [5, 10, 30, 50, heavy]}
+  slides: {suite.ranges: [30], suite.test_rows: 4500}
+  minutes: {transformer dva: [15, 30, 60, 120], cnn dva: [15, 30, 60, 120], transformer va: [15, 30, 60, 120]}
+  tuning: {suite.ranges: [5, 10, 30, 50, heavy], suite.buses: null, budgets: [3600]}

@@ -152,11 +152,19 @@ def test_the_suite_has_a_task_for_each_kind_of_output_and_the_solver_knows_each(
     assert ExactSolver().unsupported(replace(tasks[0], x=tasks[0].x.iloc[:, 1:]))
 
 
-@pytest.mark.parametrize(("load_range", "ratio"), [(30, 1.3), ("heavy", 0.5)])
-def test_the_shipped_model_against_least_squares(load_range, ratio):
-    task = scenarios(load_range, 500, 200, seed=7)
-    errors = [
-        np.abs(model.fit(task.x[:500], task.y[:500]).predict(task.x[500:]) - task.y[500:]).mean()
-        for model in (PFNRegressor("powerflow"), LinearRegression())
-    ]
-    assert errors[0] < ratio * errors[1]
+@pytest.mark.parametrize(
+    ("load_range", "options", "ratio"),
+    [
+        (30, {}, 0.1),
+        ("heavy", {}, 0.008),
+        (30, {"noise": 1e-4}, 1.01),
+        (30, {"network": "case118", "output": "loading"}, 0.5),
+    ],
+)
+def test_the_shipped_model_against_least_squares(load_range, options, ratio):
+    task = scenarios(load_range, 500, 500, seed=7, **options)
+    x, y = task.x[500:], task.y[500:]
+    ours, linear = (model.fit(task.x[:500], task.y[:500]) for model in (PFNRegressor("powerflow"), LinearRegression()))
+    assert np.abs(ours.predict(x) - y).mean() < ratio * np.abs(linear.predict(x) - y).mean()
+    low, high = np.moveaxis(ours.predict_quantiles(x, [0.05, 0.95]), -1, 0)
+    assert 0.85 < ((low < y) & (y < high)).mean() < 0.95

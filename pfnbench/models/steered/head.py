@@ -137,6 +137,10 @@ class Head(nn.Module):
         added = (3 * doubt - 3).clamp(max=30).exp() + flattery.expm1().relu()
         disagreement = _mean_square(errors - ridge_errors) + added * kernel_error
         share = ((ridge_error - overlap) / disagreement).clamp(0, 1)
+        if seen < len(y):
+            # With many inputs and few rows, only the unseen rows can tell that the rounds have fitted noise.
+            gap, unseen = (ridge_errors - errors)[seen:], ridge_errors[seen:]
+            share = share.minimum(((unseen * gap).mean(0) / _mean_square(gap)).clamp(min=0))
         blended = torch.lerp(ridge_errors, errors, share.detach())
         mixture = (2 * power_logits + outputs.new_tensor([-1, 0, 1, -2])).softmax(1).T
         size = _mean_square(blended / (_powers(relative) @ mixture).sqrt())

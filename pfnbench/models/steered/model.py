@@ -25,8 +25,8 @@ from pfnbench.priors.base import Context, Domain
 
 # The rounds read only so many of the rows. The others show how much the fitted metric flatters those.
 STEERING_SHARE, MOST_STEERING_ROWS = 0.85, 2000
-# Without rounds the variance would be half of the time, so it comes from this many rows more than there are inputs.
-QUICK_VARIANCE_ROWS = 100
+# With so few rounds the variance would be a third of the time. It then reads so many rows more than there are inputs.
+QUICK_ROUNDS, QUICK_VARIANCE_ROWS = 1, 100
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class SteeredPFN(PFN):
 
     Example:
         model = load_model("powerflow")
-        model.rounds = 0  # faster, and less accurate
+        model.rounds = 1  # faster, and less accurate
         mean, std = PFNRegressor(model).fit(X, Y).predict(X_new, return_std=True)
     """
 
@@ -105,7 +105,7 @@ class SteeredPFN(PFN):
         # Only the last turn has a gradient. Training stops after a random one, so each learns to give the best answer.
         rounds = int(torch.randint(self.rounds + 1, ())) if self.training else self.rounds
         seen = sample_size(lots, min(STEERING_SHARE * len(x), MOST_STEERING_ROWS)) if rounds else len(x)
-        variance_rows = len(x) if rounds else sample_size(lots, x.shape[1] + QUICK_VARIANCE_ROWS)
+        variance_rows = len(x) if rounds > QUICK_ROUNDS else sample_size(lots, x.shape[1] + QUICK_VARIANCE_ROWS)
         kernel, summary = self._steer(x, y[:, varying], ridge.of_outputs(varying), seen, rounds)
         posterior = Posterior.of(kernel, x, y, variance_rows)
         calibration = self.head(posterior, y, ridge.held_out_errors, varying, seen, summary, rounds)
