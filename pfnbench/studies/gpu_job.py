@@ -80,8 +80,9 @@ class Job:
         found = {}
         for number, (name, values) in enumerate(MODELS.items()):
             budget = FULL_SIZE_STEPS if name in (COMPILED, UNCOMPILED) else SHORT
+            steady = {"prior.final_rows": None} if values["prior"] == FULL["prior"] else {}
             try:
-                settings = self.settings(f"speed/{number}", values | TIMED | budget)
+                settings = self.settings(f"speed/{number}", values | TIMED | budget | steady)
                 train(settings)
                 found[name] = training_speed(settings)
             except Exception:

@@ -147,8 +147,10 @@ class WatchedStep(Callback):
     "settings",
     [
         f"{TWO_STREAM} model.attention=dva trainer.precision=bf16-mixed trainer.draws=2",
+        f"{TINY_RUN} model.attention=va",
+        f"{BATCHED} model=tabpfn model.layers=1 trainer.draws=1",
     ],
-    ids=["two_stream"],
+    ids=["two_stream", "row", "tabpfn"],
 )
 def test_an_ordinary_step_never_waits_for_the_device(settings, monkeypatch):
     # Sampling happens on the host, in its own processes.
