@@ -108,7 +108,9 @@ def contrast_sections(settings: Any, cells: pd.DataFrame) -> list[Section]:
     # The other models may take only the narrower tables, and would limit every comparison to those.
     cells = cells[~cells["name"].isin(list(settings.other_models or {}))]
     paired = contrast_table(cells, effects(settings.backbones, settings.rules), ["effect", "over"])
-    rivals = {(name, rival): ([name], [rival]) for rival in settings.rivals for name in _variants(settings)}
+    # An entry's name may carry a remark, as in "catboost (archived)".
+    defaults = cells.loc[cells["method"].isin(list(settings.rivals)) & (cells["budget_s"] == 0), "entry"].unique()
+    rivals = {(name, rival): ([name], [rival]) for rival in defaults for name in _variants(settings)}
     leads = contrast_table(cells, rivals, ["variant", "baseline"])
     how = "in normalised AUC or RMSE, paired by table. Intervals cover tables and seeds. Wins and losses count tables."
     tables = {

@@ -2,10 +2,11 @@ import itertools
 
 import pandas as pd
 import pytest
+from omegaconf import OmegaConf
 
 from pfnbench.report.entries import with_entries, with_groups
 from pfnbench.studies.dva.claims import claims_by_reading
-from pfnbench.studies.variants import contrast_table, effects
+from pfnbench.studies.variants import contrast_sections
 
 
 def test_effects_are_paired_by_table_and_averaged_over_the_other_choice_and_the_seeds():
@@ -19,8 +20,13 @@ def test_effects_are_paired_by_table_and_averaged_over_the_other_choice_and_the_
     scores = pd.DataFrame(rows, columns=["dataset", "method", "seed", "roc_auc"]).assign(
         kind="classification", fold=0, status="ok", perturbation="none", level=0, budget_s=0, candidate_limit=0
     )
-    cells = with_groups(with_entries(scores), [])
-    table = contrast_table(cells, effects(["transformer", "cnn"], ["va", "dva"]), ["effect", "over"])
+    scores["archived"] = scores["method"].map({"best": "an earlier release"})
+    settings = {"backbones": ["transformer", "cnn"], "rules": ["va", "dva"], "rivals": ["best"]}
+    settings = OmegaConf.create(settings | {"network": {}, "other_models": None})
+    table, leads = (part.items[0].frame for part in contrast_sections(settings, with_groups(with_entries(scores), [])))
+    assert leads["difference"].droplevel("kind").to_dict() == pytest.approx(
+        {(name, "best (archived)"): gain / 10 - 1 for name, gain in gains.items()}
+    )
     assert table["difference"].droplevel("kind").to_dict() == pytest.approx(
         {
             ("dva - va", "all backbones"): 0.3,
