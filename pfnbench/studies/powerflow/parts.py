@@ -5,7 +5,7 @@ import pandas as pd
 
 from pfnbench.estimators import PFNRegressor
 from pfnbench.report import figures
-from pfnbench.report.document import Picture, Section
+from pfnbench.report.document import Items, Picture, Section
 from pfnbench.studies.powerflow.scores import (
     COVERAGE,
     LINEAR,
@@ -93,7 +93,7 @@ def sizes(study: Study) -> Sections:
             for name, group in cells[cells["entry"] != SOLVER].sort_values("context").groupby("range")
         }
         figure = figures.curves(panels, "context rows", "MAE, p.u.", yscale="log")
-        items = [
+        items: Items = [
             Picture("context_size", "Mean absolute error over the buses, on one seed.", figure),
             as_table("sizes", "The same, as a table.", error_table(cells, ["range", "context"]), headline=False),
             density_figure(int(cells["context"].max()), study.command.seed),

@@ -32,7 +32,7 @@ def score_seeds(
 
 
 def cells_of(*scores: Scores) -> pd.DataFrame:
-    """With each task's network, kind of output, load range, context rows and noise, and the evaluation's seed."""
+    """With each task's network, kind of output, load range, context rows and noise."""
     frames = []
     for own in scores:
         facts = {
@@ -40,8 +40,10 @@ def cells_of(*scores: Scores) -> pd.DataFrame:
             | {"network": task.network.name, "context": len(task.folds[0][0])}  # type: ignore[attr-defined]
             for task in own.study.suite(own.settings).tasks
         }
-        frames.append(own.cells.join(pd.DataFrame.from_dict(facts, "index"), "dataset").assign(draw=own.settings.seed))
+        frames.append(own.cells.join(pd.DataFrame.from_dict(facts, "index"), "dataset"))
     cells = pd.concat(frames, ignore_index=True)
+    # From the narrowest range to the widest, and then heavy.
+    cells = cells.sort_values("load_range", key=lambda ranges: pd.to_numeric(ranges, errors="coerce"), kind="stable")
     cells[["method", "entry"]] = cells[["method", "entry"]].replace(NAMES)
     return cells.assign(range=cells["load_range"].map(range_label))
 

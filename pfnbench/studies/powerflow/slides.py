@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from pfnbench.report import figures
-from pfnbench.report.document import Picture, Section
+from pfnbench.report.document import Items, Picture, Section
 from pfnbench.report.uncertainty import half_width
 from pfnbench.studies.powerflow.scores import MAE, Sections, as_table, cells_of, error_table, score_seeds
 from pfnbench.studies.study import Study
@@ -51,7 +51,10 @@ def slides(study: Study) -> Sections:
             f"budget before; below {FLAT_GAIN} nats it counts as flat."
         )
         figure = figures.curves({"": curves}, "CPU-minutes", "validation NLL")
-        items = [as_table("slides", caption, table), Picture("slide_curves", "On the networks' own prior.", figure)]
+        items: Items = [
+            as_table("slides", caption, table),
+            Picture("slide_curves", "On the networks' own prior.", figure),
+        ]
         return [Section("The slides' networks", items)]
 
     return sections

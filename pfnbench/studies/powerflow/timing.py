@@ -112,7 +112,7 @@ def timing(study: Study) -> Sections:
         with threadpool_limits(1):
             torch.set_num_threads(1)
             try:
-                speed, networks = speed_table(study), networks_table(study)
+                networks, speed = networks_table(study), speed_table(study)
             finally:
                 torch.set_num_threads(threads)
         caption = (
