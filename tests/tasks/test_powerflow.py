@@ -167,4 +167,5 @@ def test_the_shipped_model_against_least_squares(load_range, options, ratio):
     ours, linear = (model.fit(task.x[:500], task.y[:500]) for model in (PFNRegressor("powerflow"), LinearRegression()))
     assert np.abs(ours.predict(x) - y).mean() < ratio * np.abs(linear.predict(x) - y).mean()
     low, high = np.moveaxis(ours.predict_quantiles(x, [0.05, 0.95]), -1, 0)
-    assert 0.85 < ((low < y) & (y < high)).mean() < 0.95
+    # Without noise, one context's coverage can be well below the mean over contexts.
+    assert (0.85 if "noise" in options else 0.75) < ((low < y) & (y < high)).mean() < 0.95
