@@ -40,7 +40,7 @@ def test_predictions_average_to_the_targets_mean(target):
         Setting(gaps="rare", noise="light"),
         Setting(copies="with an id"),
         Setting(copies="with a jitter"),
-        Setting(copies="exact", gaps="everywhere"),
+        Setting(copies="with an id", gaps="everywhere"),
         Setting(noise="none"),
         Setting(rows=60, columns=400, noise="heavy"),
     ],

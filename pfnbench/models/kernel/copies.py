@@ -23,7 +23,7 @@ DISAGREEMENT, FEWEST_TESTS = 0.1, 5
 NEAR, NEIGHBOURS, NEAR_SHARE, PROBES = 0.1, 10, 0.3, 64
 # Copies are looked for within blocks of neighbouring rows.
 BLOCK_ROWS, SEARCH_ROWS = 4096, 1024
-ROUNDING = 1e-5
+ROUNDING, FEWEST_SHARED = 1e-5, 3
 
 
 def _equal_pairs(keys: Tensor) -> Tensor:
@@ -89,7 +89,10 @@ class NearCopies:
         leader, filled = torch.empty_like(exact_keys), places.nan_to_num()
         for block in neighbourhoods(filled, filled, math.ceil(len(x) / BLOCK_ROWS)):
             for some in block.split(SEARCH_ROWS):
-                leader[some] = block[(_distances(places[some], places[block]) <= radius).byte().argmax(1)]
+                near = (_distances(places[some], places[block]) <= radius) | (
+                    exact_keys[some, None] == exact_keys[block]
+                )
+                leader[some] = block[near.byte().argmax(1)]
         leader = leader[leader]
         keys = exact_keys[leader]
         return cls(scaler, measured, places, leader, keys, radius) if targets_agree(keys, y) else None
@@ -101,6 +104,18 @@ class NearCopies:
         return torch.where(distance <= self.radius, self.keys[row], exact_keys)
 
 
+def find_near_copies(x: Tensor, y: Tensor, descriptive: Tensor) -> tuple[Tensor, NearCopies | None]:
+    """The descriptive columns, and the near copies in them. Copies with different gaps can hide an identifier from
+    `identifiers`, so a table with gaps is first searched without the columns whose values never recur."""
+    hashes, sample = cell_hashes(x), x[:BLOCK_ROWS]
+    if sample.isnan().any():
+        fewer = descriptive & (sample.sort(0).values.diff(dim=0) == 0).any(0)
+        found = None if fewer.equal(descriptive) else NearCopies.find(x[:, fewer], y, hashes[:, fewer].sum(1))
+        if found and found.measured.any():
+            return fewer, found
+    return descriptive, NearCopies.find(x[:, descriptive], y, hashes[:, descriptive].sum(1))
+
+
 def _places(scaler: Scaler, measured: Tensor, x: Tensor) -> Tensor:
     """A gap in a measured column stays one. Any other lies apart from every value."""
     places = soft_clip(scaler(x), 5.0)
@@ -108,10 +123,11 @@ def _places(scaler: Scaler, measured: Tensor, x: Tensor) -> Tensor:
 
 
 def _distances(left: Tensor, right: Tensor) -> Tensor:
-    """Over the columns that both rows have. It is infinite where their gaps differ in over half of all columns."""
+    """Over the columns that both rows have. It is infinite where those are too few to show anything."""
     if not (left.isnan().any() or right.isnan().any()):
         return torch.cdist(left, right)
     (has_left, left), (has_right, right) = (((~rows.isnan()).to(rows), rows.nan_to_num()) for rows in (left, right))
     squared = left.square() @ has_right.T + has_left @ right.square().T - 2 * left @ right.T
-    unlike = (has_left.sum(1, keepdim=True) + has_right.sum(1) - 2 * has_left @ has_right.T) / left.shape[1]
-    return (squared.relu() / (1 - unlike)).sqrt().masked_fill(unlike > 0.5, torch.inf)
+    shared, columns = has_left @ has_right.T, left.shape[1]
+    too_few = shared < min(columns, max(FEWEST_SHARED, columns / 4))
+    return (squared.relu() * columns / shared).sqrt().masked_fill(too_few, torch.inf)

@@ -15,7 +15,7 @@ from torch import Tensor
 from pfnbench.models.kernel.statistics import sum_by_column
 
 # The correction sets in between these numbers of rows.
-FIRST_ROWS, FULL_ROWS = 1500, 3000
+FIRST_ROWS, FULL_ROWS = 2000, 5000
 FIRST_RATE, RATE_GROWTH, HIGHEST_RATE, LONGEST_STEP = 1.2, 1.7, 4.0, 2.0
 # A column of this complexity, which is about its degrees of freedom, is half determined.
 HALF_DETERMINED = 2.0

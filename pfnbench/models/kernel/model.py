@@ -6,6 +6,7 @@ posterior.py and heads/ turn it into a distribution. A numeric target's point ma
 (outputs.py). No gradient step is taken on the table.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -53,7 +54,8 @@ class KernelPFN(PFN):
     Args:
         domain: The tables that the prior makes.
         width: Of the network's hidden states.
-        rounds: Of reading the evidence and moving the kernel.
+        rounds: Of reading the evidence and moving the kernel. Training runs from half of them to all, and prediction
+            three quarters.
         refine_rows: The most rows that one solve of a round takes. Longer tables are read in blocks of neighbours.
         without: Parts to remove, for ablations: any of `REMOVABLE`.
         round_ratio: A round's rows, as a share of the next round's.
@@ -171,12 +173,15 @@ class KernelPFN(PFN):
 
     def _schedule(self, rows: int) -> Schedule:
         """Training varies the rounds and their growth, so that the network learns to converge. Its tables are short,
-        so it also uses smaller blocks, to meet the evidence of several."""
-        if not self.training:
-            block_rows = min(self.refine_rows, max(LONG_BLOCK_ROWS, ROUND_PAIRS // rows))
-            schedule = Schedule.growing(rows, self.rounds, self.round_ratio, block_rows)
-            return schedule.extended(LONG_TABLE_ROUNDS if rows > self.refine_rows else 0)
-        rounds = int(torch.randint(max(1, self.rounds // 2), self.rounds + 1, ()))
-        block_rows = max(2, round(self.refine_rows * (0.25 + 0.5 * float(torch.rand(())))))
-        ratio = self.round_ratio ** (1 + 0.6 * float(torch.rand(())))
-        return Schedule.growing(rows, rounds, ratio, block_rows)
+        so it also uses smaller blocks, to meet the evidence of several. Prediction takes training's usual schedule."""
+        if self.training:
+            rounds = int(torch.randint(max(1, self.rounds // 2), self.rounds + 1, ()))
+            block_rows = max(2, round(self.refine_rows * (0.25 + 0.5 * float(torch.rand(())))))
+            ratio = self.round_ratio ** (1 + 0.6 * float(torch.rand(())))
+            return Schedule.growing(rows, rounds, ratio, block_rows)
+        rounds = math.ceil(0.75 * self.rounds)
+        # Fewer rounds grow faster, from the same first sample.
+        ratio = self.round_ratio ** ((self.rounds - 1) / max(1, rounds - 1))
+        block_rows = min(self.refine_rows, max(LONG_BLOCK_ROWS, ROUND_PAIRS // rows))
+        extra_rounds = LONG_TABLE_ROUNDS if rows > self.refine_rows else 0
+        return Schedule.growing(rows, rounds, ratio, block_rows).extended(extra_rounds)

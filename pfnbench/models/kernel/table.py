@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pfnbench.models.kernel.copies import NearCopies, identifiers
+from pfnbench.models.kernel.copies import NearCopies, find_near_copies, identifiers
 from pfnbench.models.kernel.groups import group_numbers
 from pfnbench.models.kernel.ordering import Ranks, cell_hashes, cell_signatures, sample_order, scramble
 
@@ -60,7 +60,7 @@ class Table:
             descriptive = torch.cat([descriptive, descriptive[groups]])
             categorical = functional.pad(categorical, (0, len(groups)), value=True)
 
-        near_copies = NearCopies.find(x[:, descriptive], y, cell_hashes(x)[:, descriptive].sum(1))
+        descriptive, near_copies = find_near_copies(x, y, descriptive)
         if near_copies:
             # Equal targets at slightly different places would tell the kernel that the function is flat.
             together = scramble(near_copies.leader).argsort(stable=True)
