@@ -5,7 +5,7 @@
 It is solved by backfitting, and each column's variance follows MacKay's fixed point along the way.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -37,37 +37,56 @@ def weighted_gram(features: Tensor, precision: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Effects:
-    """What the rows say of one column's levels. A level's mean is its information over its whole precision."""
+    """What the rows say of one column's levels. A level's mean is its information over its whole precision.
 
-    information: Tensor  # [levels, targets]: the sum of its rows' residuals times their precisions
+    With several targets, the effects have a variance along each of their principal directions. Ordered classes, for
+    example, vary mostly along one, and the others are then shrunk hard.
+    """
+
+    information: Tensor  # [levels, directions]: the sum of its rows' residuals times their precisions
     precision: Tensor  # [levels]: the sum of its rows' precisions
-    prior_variance: Tensor
+    directions: Tensor | None  # [targets, directions], found by the first fit
+    shares: Tensor  # [directions]: of the residuals' variance
+    prior_variance: Tensor  # [directions]
     local_variance: Tensor  # the part of that which the neighbourhoods' kernel has too, and must not count twice
 
     @classmethod
     def unknown(cls, levels: int, local_variance: Tensor) -> "Effects":
-        zeros = local_variance.new_zeros(levels)
-        return cls(zeros[:, None], zeros, local_variance + STARTING_VARIANCE, local_variance)
+        zeros, one = local_variance.new_zeros(levels), local_variance.new_ones(1)
+        return cls(zeros[:, None], zeros, None, one, one * (local_variance + STARTING_VARIANCE), local_variance)
 
-    def at(self, level: Tensor, own_information: Tensor | float = 0, own_precision: Tensor | float = 0) -> Moments:
+    def _variances(self, precision: Tensor) -> Tensor:
+        return 1 / (1 / self.prior_variance + precision[:, None])
+
+    def means(self) -> Tensor:
+        """[levels, targets]."""
+        means = self.information * self._variances(self.precision)
+        return means if self.directions is None else means @ self.directions.T
+
+    def at(self, level: Tensor, own_information: Tensor | None = None, own_precision: Tensor | float = 0) -> Moments:
         """For each row, less what the row itself told."""
-        others = (self.precision[level] - own_precision).relu()
-        variance = (level != NO_LEVEL) / (1 / self.prior_variance + others)
-        mean = (self.information[level] - own_information) * variance[:, None]
-        return Moments(mean, variance * (1 - self.local_variance / self.prior_variance).relu())
+        assert self.directions is not None
+        information = self.information[level] - (0 if own_information is None else own_information @ self.directions)
+        variances = self._variances((self.precision[level] - own_precision).relu()) * (level != NO_LEVEL)[:, None]
+        not_local = (1 - self.local_variance / (self.prior_variance @ self.shares)).relu()
+        return Moments((information * variances) @ self.directions.T, variances @ self.shares * not_local)
 
     def refitted(self, level: Tensor, residual: Tensor, precision: Tensor) -> "Effects":
         """`residual` [rows, targets] is what all other terms leave."""
         information = residual.new_zeros(len(self.precision), residual.shape[1])
         information.index_add_(0, level, residual * precision[:, None])
         total = torch.zeros_like(self.precision).index_add_(0, level, precision)
-        refitted = replace(self, information=information, precision=total)
-        means = refitted.at(torch.arange(len(total), device=level.device)).mean
-        # The kernel's variances are relative, so the effects' variance is measured in the unit of the residuals'.
-        unit = (residual * (residual - means[level])).sum(1) @ precision / precision.count_nonzero()
-        determined = (total / (1 / self.prior_variance + total))[NO_LEVEL + 1 :].sum()
-        variance = means.square().sum() / (determined * unit + 1e-12)
-        return replace(refitted, prior_variance=variance.clamp(LEAST_VARIANCE, HIGHEST_VARIANCE))
+        information[NO_LEVEL] = total[NO_LEVEL] = 0
+        directions = self.directions
+        if directions is None:
+            directions = torch.linalg.eigh((information.T @ information).double()).eigenvectors.to(residual)
+        information, residual, variances = information @ directions, residual @ directions, self._variances(total)
+        means = information * variances
+        # The kernel's variances are relative, so the effects' are measured in the unit of the residuals'.
+        units = precision @ (residual * (residual - means[level])) / precision.count_nonzero() + 1e-12
+        variance = means.square().sum(0) / (total @ variances * units + 1e-12)
+        variance = variance.clamp(LEAST_VARIANCE, HIGHEST_VARIANCE)
+        return Effects(information, total, directions, units / units.sum(), variance, self.local_variance)
 
 
 @dataclass(frozen=True)
@@ -91,13 +110,13 @@ class BroadFit:
             step = solve(factor, (((residual * precision[:, None]).T @ features).T - weights).double()).to(y)
             weights, residual = weights + step, residual - features @ step
             for column, level in enumerate(levels.T):
-                partial = residual + effects[column].at(level).mean
+                partial = residual + effects[column].means()[level]
                 effects[column] = effects[column].refitted(level, partial, precision)
-                residual = partial - effects[column].at(level).mean
+                residual = partial - effects[column].means()[level]
 
         mean, variance = features @ weights, torch.zeros_like(precision)
         for effect, level in zip(effects, levels.T, strict=True):
-            others = effect.at(level, (residual + effect.at(level).mean) * precision[:, None], precision)
+            others = effect.at(level, (residual + effect.means()[level]) * precision[:, None], precision)
             mean, variance = mean + others.mean, variance + others.variance
         return cls(weights, factor.to(y), effects, Moments(mean, variance))
 
