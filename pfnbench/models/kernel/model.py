@@ -27,7 +27,7 @@ from pfnbench.models.kernel.parallel import in_parallel
 from pfnbench.models.kernel.posterior import Posterior
 from pfnbench.models.kernel.problem import Problem
 from pfnbench.models.kernel.refiner import Refiner
-from pfnbench.models.kernel.rounds import CHANNEL_PARTS, Schedule, refine, sample_rows
+from pfnbench.models.kernel.rounds import CHANNEL_PARTS, USUAL_ROWS, Schedule, refine, sample_rows
 from pfnbench.models.kernel.table import Table
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets, Targets
 from pfnbench.models.registry import ARCHITECTURES
@@ -38,6 +38,8 @@ REMOVABLE = (*CHANNEL_PARTS, "warp", "propagation", "reweighting")
 DONORS, TRAINING_DONORS = 38, 4
 # A table of several blocks has evidence for a sharper kernel than the usual rounds reach, so it gets so many more.
 LONG_TABLE_ROUNDS = 2
+# A shorter one gets up to so many while they help, as they do where steering has directions to find.
+OPTIONAL_ROUNDS = 5
 # Blocks shrink to keep a round within so many pairs of rows, but not below this size.
 ROUND_PAIRS, LONG_BLOCK_ROWS = 6_000_000, 700
 # Rows whose held-out errors calibrate the head.
@@ -183,5 +185,7 @@ class KernelPFN(PFN):
         # Fewer rounds grow faster, from the same first sample.
         ratio = self.round_ratio ** ((self.rounds - 1) / max(1, rounds - 1))
         block_rows = min(self.refine_rows, max(LONG_BLOCK_ROWS, ROUND_PAIRS // rows))
-        extra_rounds = LONG_TABLE_ROUNDS if rows > self.refine_rows else 0
-        return Schedule.growing(rows, rounds, ratio, block_rows).extended(extra_rounds)
+        schedule = Schedule.growing(rows, rounds, ratio, block_rows)
+        if rows > self.refine_rows:
+            return schedule.extended(LONG_TABLE_ROUNDS, optional=False)
+        return schedule.extended(OPTIONAL_ROUNDS if rows > USUAL_ROWS else 0, optional=True)

@@ -25,14 +25,18 @@ CHANNEL_PARTS = {"steps": Kind.STEP, "steering": Kind.STEERED, "whitening": Kind
 USUAL_ROWS, FEWEST_ROWS = 150, 12
 # In a sample of a long table, a class has at least this part of an equal share, or all of its rows.
 RARE_SHARE = 0.25
+# An optional round follows one that lowered the log of the held-out errors by this much.
+FAST_PROGRESS = 0.14
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How many of the leading rows each round reads, and how many of them one solve takes."""
+    """How many of the leading rows each round reads, and how many of them one solve takes. The last `optional` rounds
+    are run only while the errors are still falling fast."""
 
     counts: list[int]
     block_rows: int
+    optional: int = 0
 
     @classmethod
     def growing(cls, rows: int, rounds: int, ratio: float, block_rows: int) -> "Schedule":
@@ -40,9 +44,9 @@ class Schedule:
         fewest = min(rows, USUAL_ROWS, max(FEWEST_ROWS, round(rows * ratio)))
         return cls([max(fewest, round(rows * ratio**left)) for left in reversed(range(rounds))], block_rows)
 
-    def extended(self, rounds: int) -> "Schedule":
+    def extended(self, rounds: int, optional: bool) -> "Schedule":
         """With further rounds on every row."""
-        return replace(self, counts=self.counts + self.counts[-1:] * rounds)
+        return replace(self, counts=self.counts + self.counts[-1:] * rounds, optional=rounds * optional)
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ def refine(
     steers = "steering" not in without and 0 < numeric < len(rows)
     slopes = _unsteered_slopes(channels, rows) if steers else None
 
-    familiar, forecast_errors = 0, weight[:0]
+    familiar, forecast_errors, last_errors = 0, weight[:0], weight[:0]
     steps = FixedPointSteps.start(len(state.column), like=state.log_weights)
     rounds = enumerate(itertools.pairwise([*schedule.counts, len(rows)]))
     for index, (count, coming) in shown(rounds, len(schedule.counts), "Learning the kernel", len(table.y)):
@@ -124,8 +128,14 @@ def refine(
         held_out = evidence.held_out.to(state.table.dtype)
         errors = evidence.targets.errors(held_out) * weight[:coming]
         same_warp = evidence.targets.chosen == targets.chosen
-        overfitting = measure_overfitting(errors[:count], familiar, forecast_errors if same_warp else errors[:0])
-        familiar, forecast_errors = count, errors[count:]
+        required = len(schedule.counts) - schedule.optional
+        if index < required:
+            overfitting = measure_overfitting(errors[:count], familiar, forecast_errors if same_warp else errors[:0])
+        # New rows give the honest measure of progress. Once there are none, all rows must serve.
+        earlier = forecast_errors if len(forecast_errors) else last_errors
+        progress = (earlier.sum() / errors[count - len(earlier) : count].sum()).log()
+        last = last or (index + 1 >= required and not progress > FAST_PROGRESS)
+        familiar, forecast_errors, last_errors = count, errors[count:], errors[:count]
 
         before, state = state, refiner(state, evidence, overfitting, channels.layout.column, count)
         if count > FIRST_ROWS and not refiner.training:
@@ -133,6 +143,8 @@ def refine(
             correction, steps = steps.correct(move, gradient, channels.layout.column, count)
             state = state.moved(correction)
         targets = evidence.targets if "propagation" in without else evidence.targets.revised(held_out)
+        if last:
+            break
         if evidence.outer_product is not None:
             steering = _steering(evidence.outer_product, channels.correlation)
             rows = steered(rows, steering)
