@@ -11,6 +11,7 @@ from support import houses, run
 from pfnbench import PFNClassifier, PFNRegressor
 from pfnbench.models import load_model
 from pfnbench.tasks.calibration import Setting
+from pfnbench.tasks.stress import mixed_columns
 
 
 def coverage(regressor, x, y):
@@ -170,3 +171,8 @@ def test_a_fixed_scale_model_answers_in_ordinary_units_or_refuses(here):
     assert predicted == pytest.approx([70_000, 130_000], abs=10_000)
     with pytest.raises(ValueError, match="features from 0 to 1"):
         PFNRegressor("run").fit(x, rng.normal(size=120))
+
+
+def test_a_target_along_mixtures_of_columns_is_found():
+    x, y = mixed_columns(np.random.default_rng(0), 600)
+    assert PFNRegressor().fit(x[:600], y[:600]).score(x[600:], y[600:]) > 0.95

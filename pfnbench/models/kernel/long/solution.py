@@ -13,7 +13,7 @@ from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.long.broad import BroadFit, Effects, weighted_gram
 from pfnbench.models.kernel.long.cover import Cover, Embedding
 from pfnbench.models.kernel.long.landmarks import Landmarks
-from pfnbench.models.kernel.long.levels import Levels
+from pfnbench.models.kernel.long.levels import NO_LEVEL, Levels
 from pfnbench.models.kernel.parallel import in_parallel
 from pfnbench.models.kernel.problem import Problem
 from pfnbench.models.kernel.progress import shown
@@ -80,8 +80,10 @@ class LongSolution:
         self.cover = Cover.build(self.embedding(projected, levels), CORE_ROWS, NEIGHBOURHOOD_ROWS)
         self.recorded = self._record_rows()
 
-        self.targets, held_out = self._read_every_row(levels, unexplained)
-        columns, precision = self._broad_readings(self.targets, held_out, slice(None), unexplained)
+        # The effects take over what rows of one level share in the remainder.
+        remainder = (unexplained - (levels != NO_LEVEL).to(unexplained) @ unexplained.new_tensor(covariances)).relu()
+        self.targets, held_out = self._read_every_row(levels, remainder)
+        columns, precision = self._broad_readings(self.targets, held_out, slice(None), remainder)
         gram = weighted_gram(self.features, precision)
         self.broad = BroadFit.fit(self.features, levels, self.unknown_effects, columns, precision, gram)
         # A row's track record must come from a broad fit that has not seen it.
@@ -119,13 +121,13 @@ class LongSolution:
         return eligible & (eligible.sum() - eligible.cumsum(0) < min(RECORD_ROWS, len(home) // 4))
 
     def _broad_readings(
-        self, targets: Targets, held_out: Moments, rows: Tensor | slice, unexplained: Tensor
+        self, targets: Targets, held_out: Moments, rows: Tensor | slice, remainder: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Columns and precisions. To the broad fit, the local remainder is noise."""
         columns, noise = self.problem.readings(targets, held_out, rows)
-        return columns.float(), (noise.float() + unexplained[rows]).reciprocal()
+        return columns.float(), (noise.float() + remainder[rows]).reciprocal()
 
-    def _read_every_row(self, levels: Tensor, unexplained: Tensor) -> tuple[Targets, Moments]:
+    def _read_every_row(self, levels: Tensor, remainder: Tensor) -> tuple[Targets, Moments]:
         """The targets of all rows, and each one's prediction from the others."""
         problem, sample = self.problem, self.problem.channels.sample
         targets, held_out = problem.refined.targets, problem.refined.held_out
@@ -133,12 +135,12 @@ class LongSolution:
             return targets, held_out
         rows: Tensor | slice = sample
         for _ in range(BROAD_PASSES if targets.classes else 1):
-            columns, precision = self._broad_readings(targets, held_out, rows, unexplained)
+            columns, precision = self._broad_readings(targets, held_out, rows, remainder)
             features = self.features[rows]
             gram = weighted_gram(features, precision)
             fit = BroadFit.fit(features, levels[rows], self.unknown_effects, columns, precision, gram)
             broad = fit.at(self.features, levels) if rows is sample else fit.context
-            held_out = Moments(broad.mean, broad.variance + unexplained + self.kernel.noise).to(held_out.mean.dtype)
+            held_out = Moments(broad.mean, broad.variance + remainder + self.kernel.noise).to(held_out.mean.dtype)
             targets, rows = problem.revised(problem.targets, held_out), slice(None)
         return targets, held_out
 
