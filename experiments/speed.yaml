@@ -31,6 +31,7 @@ small:
   encoded_rows: [10000, 100000, 1000000]
 smoke:
   repeats: 1
+  threads: 1
   interfaces: {file_rows: [], fitted: [{rows: 30, queries: 10}]}
   sizes: [{rows: 50, features: 6, classes: 2, methods: [kernel]}]
   training: {trainer.max_steps: 2, trainer.draws: 1, prior.rows: [20, 30]}

@@ -214,16 +214,16 @@ def losses_to_damage(result: str, perturbations: Sequence[str]) -> str:
 
 
 def losses_by_table(result: str) -> str:
-    """Each method's log loss or RMSE and its seconds, and how often the kernel PFN's 90% intervals cover."""
+    """Each method's log loss or RMSE, and how often the kernel PFN's 90% intervals cover."""
     cells = cells_of(result)
     cells = cells.assign(loss=cells["log_loss"].where(cells["kind"] == "classification", cells["rmse"]))
-    means = cells.groupby(["dataset", "entry"])[["loss", "seconds", "coverage"]].mean().unstack()
+    means = cells.groupby(["dataset", "entry"])[["loss", "coverage"]].mean().unstack()
     tables = cells.groupby("dataset")[["rows", "kind"]].first().sort_values("rows")
     measures = tables["kind"].map({"classification": "log loss", "regression": "RMSE"})
-    values = tables[["rows"]].assign(loss=measures).join(means["loss"]).join(means["seconds"].add_suffix(", s"))
+    values = tables[["rows"]].assign(loss=measures).join(means["loss"])
     values[f"{OURS}, 90% coverage"] = means["coverage"][OURS]
     losses = list(means["loss"])
-    forms = dict.fromkeys(losses, "#.4g") | {f"{name}, s": ".1f" for name in losses}
+    forms = dict.fromkeys(losses, "#.4g")
     shown = Table("", "", values.rename_axis("table"), False, dict.fromkeys(losses, "low"), True, forms)
     return shown.markdown(with_caption=False)
 

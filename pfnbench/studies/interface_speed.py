@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 import pandas as pd
-import torch
+from threadpoolctl import threadpool_limits
 
 from pfnbench.estimators import PFNRegressor
 from pfnbench.studies.fit_speed import Size, timed
@@ -56,11 +56,11 @@ def interface_table(
     file_rows: list[int], fitted: list[tuple[int, int]], threads: int, repeats: int, folder: Path
 ) -> pd.DataFrame:
     """`fitted` has the training rows and the queries of each estimator that is timed."""
-    torch.set_num_threads(threads)
     groups = [_commands(file_rows, threads, folder), *(_methods(*size) for size in fitted)]
-    measured = [
-        {"call": name, "rows": rows, "queries": queries, "seconds": median(timed(call) for _ in range(repeats))}
-        for group in groups
-        for name, rows, queries, call in group
-    ]
+    with threadpool_limits(threads):
+        measured = [
+            {"call": name, "rows": rows, "queries": queries, "seconds": median(timed(call) for _ in range(repeats))}
+            for group in groups
+            for name, rows, queries, call in group
+        ]
     return pd.DataFrame(measured).astype({"rows": "Int64", "queries": "Int64"})
