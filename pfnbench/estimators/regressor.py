@@ -14,9 +14,9 @@ from pfnbench.models.scaling import Scaler
 QUANTILES_AT_ONCE = 50_000
 
 
-def _quantiles(density: Any, levels: torch.Tensor) -> torch.Tensor:
-    """`levels` [levels, 1, queries or 1, outputs or 1] give [1, queries, outputs, levels]."""
-    size = max(1, QUANTILES_AT_ONCE // density.mean.numel())
+def _quantiles(density: Any, levels: torch.Tensor, shape: torch.Size) -> torch.Tensor:
+    """`levels` [levels, 1, queries or 1, outputs or 1] give [*shape, levels], for the density's `shape`."""
+    size = max(1, QUANTILES_AT_ONCE // shape.numel())
     return torch.cat([density.quantile(some) for some in levels.split(size)]).movedim(0, -1)
 
 
@@ -74,7 +74,8 @@ class PFNRegressor(RegressorMixin, PFNEstimator):
         by_level = torch.tensor(levels).reshape(-1, 1, 1, 1)
 
         def read(density: Any, _: slice) -> torch.Tensor:
-            return torch.cat([density.mean[..., None], _quantiles(density, by_level)], -1)
+            mean = density.mean
+            return torch.cat([mean[..., None], _quantiles(density, by_level, mean.shape)], -1)
 
         both = self._like_y(self._answer(X, read))
         return both[..., 0], both[..., 1:]
@@ -94,8 +95,9 @@ class PFNRegressor(RegressorMixin, PFNEstimator):
         generator = np.random.default_rng(random_state)
 
         def read(density: Any, _: slice) -> torch.Tensor:
-            levels = generator.uniform(1e-12, 1 - 1e-12, (*density.mean.shape, n_samples))
-            return _quantiles(density, torch.tensor(levels).movedim(-1, 0))
+            shape = density.mean.shape
+            levels = generator.uniform(1e-12, 1 - 1e-12, (*shape, n_samples))
+            return _quantiles(density, torch.tensor(levels).movedim(-1, 0), shape)
 
         return self._like_y(self._answer(X, read))
 

@@ -11,7 +11,7 @@ from pfnbench.models.kernel.donors import MOST_DONORS, Donors
 from pfnbench.models.kernel.far_cells import FarCells
 from pfnbench.models.kernel.ordering import cell_hashes, scramble
 from pfnbench.models.kernel.ramps import Ramps
-from pfnbench.models.kernel.rows import Rows
+from pfnbench.models.kernel.rows import Rows, first_places
 from pfnbench.models.kernel.table import Table
 from pfnbench.models.scaling import Scaler, soft_clip
 
@@ -53,11 +53,9 @@ def common_levels(x: Tensor, nominal: Tensor) -> tuple[Tensor, Tensor]:
     found = [x.new_zeros(2, 0)]
     for column in nominal.tolist():
         cells = x[:, column][~x[:, column].isnan()]
-        codes, level, counts = cells.unique(return_inverse=True, return_counts=True)
         # In order of appearance, so that not even the rounding of sums depends on how they are numbered.
-        rows = torch.arange(len(cells), device=x.device)
-        order = counts.scatter_reduce(0, level, rows, "amin", include_self=False).argsort()
-        codes = codes[order][counts[order] >= max(2, len(x) / levels)]
+        firsts, counts = first_places(cells).unique(return_counts=True)
+        codes = cells[firsts[counts >= max(2, len(x) / levels)]]
         found.append(torch.stack([torch.full_like(codes, column), codes]))
     columns, codes = torch.cat(found, 1)
     return columns.long(), codes

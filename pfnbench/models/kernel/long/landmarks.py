@@ -28,8 +28,7 @@ class Landmarks:
     def choose(cls, kernel: Kernel, candidates: Points, count: int) -> "Landmarks":
         """The first distinct candidates. They get codes and keys that no row has, since a rare category's effect must
         not depend on whether a landmark happens to hold it."""
-        places = torch.arange(len(candidates.key), device=candidates.key.device)
-        points = candidates[places[first_places(candidates.key) == places][:count]]
+        points = candidates[first_places(candidates.key).unique()[:count]]
         key = scramble(points.key)
         points = replace(points, key=key, codes=scramble(points.codes + key[:, None]) * (points.codes != 0))
         noise = RELATIVE_NOISE * kernel.prior_variance(points)
