@@ -8,19 +8,20 @@ from typing import TypeVar
 from torch import nn
 
 from pfnbench.models import PFN, load_model
+from pfnbench.models.storage import shipped_models
 
 Module = TypeVar("Module", bound=nn.Module)
 
 
 @cache
-def _default_network() -> PFN:
-    network = load_model("kernel")
+def _shipped_network(name: str) -> PFN:
+    network = load_model(name)
     return network.to(network.inference_dtype)
 
 
 def _clone(module: Module) -> Module:
     """Loading or deep-copying a network would be a tenth of a small table's fit. This copies only its containers and
-    weights, which is all that the default network holds."""
+    weights, which is all that a shipped network holds."""
     twin = object.__new__(type(module))
     vars(twin).update(
         {name: value.copy() if isinstance(value, dict | set) else value for name, value in vars(module).items()}
@@ -34,7 +35,7 @@ def _clone(module: Module) -> Module:
 
 def own_network(model: str | Path | PFN) -> PFN:
     """In evaluation mode, and in the precision that it predicts in."""
-    if model == "kernel":
-        return _clone(_default_network())
+    if model in shipped_models():
+        return _clone(_shipped_network(model))
     network = copy.deepcopy(model).eval() if isinstance(model, PFN) else load_model(model)
     return network.to(network.inference_dtype)

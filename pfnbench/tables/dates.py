@@ -158,8 +158,9 @@ def _first_year(years: np.ndarray, short: np.ndarray) -> int:
 def holds_dates(cells: Cells) -> bool:
     """Whether a column is one of dates, apart from a few odd cells. Whole numbers count if all are like 20240131."""
     if cells.content == "number":
-        numbers = cells.column.dropna() if cells.column.dtype.kind in "iuf" else cells.column[:0]
-        eight_digits = len(numbers) > 1 and 19000101 <= float(numbers.min()) < float(numbers.max()) <= 21001231
+        numbers = cells.column.to_numpy(float, na_value=np.nan) if cells.column.dtype.kind in "iuf" else np.empty(0)
+        numbers = numbers[~np.isnan(numbers)]
+        eight_digits = len(numbers) > 1 and 19000101 <= numbers.min() < numbers.max() <= 21001231
         return bool(eight_digits and cells.parsed(Stamps).readable.all())
     sample = cells.sample
     like_dates = matches(sample.plain, r"\d\D+\d|\d\W*[a-z]{3}|[a-z]{3}\W*\d") & ~matches(sample.plain, PLAIN)

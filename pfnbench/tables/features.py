@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse, stats
-from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import CountVectorizer
 
 from pfnbench.tables.categories import Category
@@ -138,6 +137,8 @@ class TextFeatures:
         size = min(MAX_TOPICS, 1 + len(rows) // ROWS_PER_TOPIC, min(held.shape) - 1)
         if size < 1:
             return cls((), (), np.zeros((0, 1)), levels)
+        from sklearn.decomposition import TruncatedSVD  # slow to import, and most tables have no text
+
         svd = TruncatedSVD(size, random_state=0).fit(held / np.sqrt(words.sum(1))[:, None])
         topics = svd.components_[svd.singular_values_ > 1e-6 * svd.singular_values_[0]].T
         keywords = [] if y is None else _keywords((held > 0).astype(float).tocsc(), y[rows])

@@ -64,7 +64,7 @@ def shown_decimal(table: Iterable[Cells]) -> str | None:
 
 def _is_empty(cells: Cells, named: bool) -> bool:
     if cells.content != "text" or isinstance(cells.column.dtype, pd.CategoricalDtype):
-        return bool(cells.column.isna().all())
+        return bool(pd.isna(cells.column.array).all())
     return not cells.filled.any() and bool(cells.among([""] if named else [*MISSING, "na"]).all())
 
 
