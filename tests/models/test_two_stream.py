@@ -151,8 +151,8 @@ def test_a_cells_target_means_are_those_of_the_other_rows_in_its_windows():
 
 def test_the_ridge_layer_gives_the_predictions_of_fits_that_leave_each_row_out():
     features, targets = 3 * torch.randn(1, 15, 4, generator=generator_for(0)).double(), torch.randn(1, 12, 2).double()
-    fit = ridge.RidgeFit(None, None, *ridge.solve(features[:, :12], targets))
-    prediction, residual, leverage = (part[0].numpy() for part in ridge.held_out(features, targets, fit))
+    fit = ridge.solve(features[:, :12], targets)
+    prediction, residual, leverage = (part[0].numpy() for part in ridge.held_out(features, targets, *fit))
     x, y = features[0].numpy(), targets[0].numpy()
     for row in range(15):
         others = np.setdiff1d(np.arange(12), [row])

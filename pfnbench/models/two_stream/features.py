@@ -14,6 +14,7 @@ from pfnbench.models.scaling import Scaler, soft_clip
 TARGET_FREQUENCIES, RANK_FREQUENCIES, Z_FREQUENCIES = (2, 4, 8), (1, 2, 4, 8, 16), (1.5, 4)
 NUMBER_CHANNELS = 3
 WINDOWS = 3
+BASIS_FUNCTIONS = 4 + WINDOWS
 # Window means are shrunk towards the overall mean, as if so many average rows had joined the window.
 PRIOR_ROWS = 3
 
@@ -46,6 +47,7 @@ class Targets:
 
     channels: Tensor
     centred: Tensor
+    scaler: Scaler  # from `channels` to `centred`
     labels: Tensor
 
     @staticmethod
@@ -61,11 +63,12 @@ class Targets:
         rank = (first + last).to(y.dtype) / (2 * y.shape[1])
         numbers = torch.stack([soft_clip(y, 10.0), normal_score(rank), normal_score(rank).abs()], -1)
         channels = torch.cat([numbers * is_number, one_hot], -1)
-        centred = channels - channels.mean(1, keepdim=True)
+        variance, mean = torch.var_mean(channels, 1, correction=0, keepdim=True)
         # The constant keeps a very rare class from dwarfing the others.
-        centred = centred / (centred.square().mean(1, keepdim=True) + 0.02).sqrt()
+        scaler = Scaler(mean, (variance + 0.02).sqrt())
         detail = torch.stack(waves(rank * math.pi, TARGET_FREQUENCIES), -1) * is_number
-        return cls(channels, centred, torch.cat([channels, detail, torch.ones_like(y)[..., None]], -1))
+        labels = torch.cat([channels, detail, torch.ones_like(y)[..., None]], -1)
+        return cls(channels, scaler(channels).to(y.dtype), scaler, labels)
 
 
 class CellFacts(NamedTuple):
@@ -159,6 +162,17 @@ def _rows_at(table: Tensor, places: Tensor) -> Tensor:
     offsets = torch.arange(places.shape[:-1].numel(), device=places.device).view(*places.shape[:-1], 1)
     picked = table.flatten(0, -2).index_select(0, (places + offsets * table.shape[-2]).flatten())
     return picked.view(*places.shape, table.shape[-1])
+
+
+def additive_basis(features: Tensor, means: list[Tensor]) -> Tensor:
+    """[tables, columns, BASIS_FUNCTIONS, rows]: a column's term in the ridge layer is a weighted sum of these.
+
+    They are a number on three scales, whether the cell is a gap, and each window's mean of y or of the first class.
+    """
+    facts = CellFacts(*features.unbind(-1)[: len(CellFacts._fields)])
+    numbers = [scale * (1 - facts.is_category) for scale in (facts.clipped_z, facts.far_z, facts.normal_score)]
+    leading = [window[..., : NUMBER_CHANNELS + 1 : NUMBER_CHANNELS].sum(-1) for window in means]
+    return torch.stack([*numbers, facts.is_missing, *leading], 2)
 
 
 def predictiveness(means: list[Tensor], targets: Tensor) -> Tensor:

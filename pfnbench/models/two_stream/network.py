@@ -24,6 +24,7 @@ from pfnbench.models.two_stream.features import (
     X_FEATURES,
     Columns,
     Targets,
+    additive_basis,
     channel_count,
     predictiveness,
 )
@@ -51,7 +52,7 @@ class State:
 
 def table_facts(x: Tensor, classes: Tensor, targets: Targets) -> Tensor:
     """[tables, 4 + classes]: the size, the kind of task, and the classes' shares."""
-    shares = targets.channels[..., NUMBER_CHANNELS:].mean(1)
+    shares = targets.scaler.shift[:, 0, NUMBER_CHANNELS:]
     sizes = (min(x.shape[2], FAMILIAR_ROWS) / 400, min(x.shape[1], FAMILIAR_COLUMNS) / 12)
     facts = [*(shares.new_full(classes.shape, math.log(size) / 2) for size in sizes), classes == 0, classes.log1p()]
     return torch.cat([torch.stack([fact.to(shares.dtype) for fact in facts], 1), shares.sqrt()], 1)
@@ -100,7 +101,7 @@ class Network(nn.Module):
         self.embed_table = linear(facts, width, 0.2)
         self.summaries = nn.Parameter(torch.randn(1, 1, summaries, cell_width))
         self.exchanges = nn.ModuleList(Exchange(cell_width, width, slots, slot_width) for _ in depths)
-        self.ridges = nn.ModuleList(Ridge(width, ridge_features, channels) for _ in depths)
+        self.ridges = nn.ModuleList(Ridge(width, cell_width, ridge_features, channels) for _ in depths)
         self.vote = QueriesAndKeys(width, heads)
         self.head = Head(width, heads, self.max_classes)
 
@@ -119,6 +120,7 @@ class Network(nn.Module):
         blocks, centred = state.blocks, state.targets.centred[:, :known]
         with torch.no_grad(), full_precision(x):
             features, means = state.columns.describe(x.mT, centred)
+            basis = additive_basis(features, means)
             if known:
                 blocks["predictiveness", 0] = predictiveness(means, centred)
         cells, summaries, without_y = self._embed_cells(state, features, means)
@@ -152,13 +154,15 @@ class Network(nn.Module):
                 cache = blocks.get(("layer", layer))
                 streams, blocks["layer", layer] = self.row_layer(layer, streams, known, state.sharpness, cache)
             # Features that held a row's own label would fit the context and tell nothing of a query.
-            update, fitted, blocks["ridge", turn] = ridge(streams.main - labels, centred, blocks.get(("ridge", turn)))
-            streams = streams._replace(main=streams.main + update)
+            fit = blocks.get(("ridge", turn))
+            update, summaries, estimate, fit = ridge(streams.main - labels, basis, summaries, centred, fit)
+            streams, blocks["ridge", turn] = streams._replace(main=streams.main + update), fit
 
-        rows, fitted = streams.main[:, known:], fitted[:, known:]
+        rows, fitted = streams.main[:, known:], estimate.prediction[:, known:]
         if not self.layered:
             rows, fitted = self._read_whole_rule(state, x_slots.to(codes.dtype), known, rows, fitted)
-        return self.head(rows, self._votes(state, streams.matched, known), fitted, state.classes)
+        votes = self._votes(state, streams.matched, estimate.residual, known)
+        return self.head(rows, votes, fitted, estimate.noise, state.targets, state.classes)
 
     def _embed_cells(
         self, state: State, features: Tensor, means: list[Tensor]
@@ -180,13 +184,14 @@ class Network(nn.Module):
         cache = cache or self.rule.remember(layer, streams, known)
         return self.rule.advance(layer, streams, cache, ROW_SHARPNESS * sharpness), cache
 
-    def _votes(self, state: State, rows: Tensor, known: int) -> Tensor:
-        """[tables, queries, heads, channels]: one more read, whose values are the targets themselves."""
+    def _votes(self, state: State, rows: Tensor, residual: Tensor, known: int) -> Tensor:
+        """[tables, queries, heads, 2 × channels]: one more read, of the targets and of the ridge's residuals."""
         sharpness = ROW_SHARPNESS * state.sharpness
         if known:
-            state.blocks["vote", 0] = self.vote.keys(rows[:, :known]) * sharpness
-        keys = state.blocks["vote", 0]
-        values = state.targets.channels[:, None].expand(-1, keys.shape[1], -1, -1).to(keys.dtype)
+            values = torch.cat([state.targets.channels, residual[:, :known]], -1)
+            state.blocks["vote", 0] = self.vote.keys(rows[:, :known]) * sharpness, values
+        keys, values = state.blocks["vote", 0]
+        values = values[:, None].expand(-1, keys.shape[1], -1, -1).to(keys.dtype)
         return self.rule.attend(self.vote.queries(rows[:, known:]) * sharpness, keys, values).transpose(1, 2)
 
     def _read_whole_rule(
