@@ -58,7 +58,7 @@ class SmoothPrior:
 
     Args:
         features: The number of inputs.
-        rows: The number of context rows. The larger of two draws is taken.
+        rows: The number of context rows. The largest of up to three draws is taken.
         outputs: The number of outputs.
         queries: The number of query rows.
         curvature: The spread of a unit's argument. At 0.01 a function is linear to about one part in a hundred.
@@ -93,7 +93,7 @@ class SmoothPrior:
 
     def sample(self, generator: torch.Generator) -> Batch:
         draws = Draws(generator)
-        rows = max(draws.log_int(*self.rows) for _ in range(2))
+        rows = max(draws.log_int(*self.rows) for _ in range(draws.choice((1, 2, 3))))
         features = max(draws.log_int(*self.features) for _ in range(draws.choice((1, 2, 2))))
         outputs = 1 if draws.chance(0.25) else draws.log_int(*self.outputs)
         x, rough = self._inputs(draws, rows, features), draws.chance(self.rough)

@@ -63,13 +63,14 @@ def test_the_posterior_and_its_gradient_are_those_of_a_plain_solve(variance_rows
         return kernel.constant + (a * kernel.linear) @ b.T + radial
 
     gram, cross = weights(x, x) + kernel.noise * torch.eye(150), weights(queries, x)
-    ours, plain = kernel.between(queries, x) @ posterior.values, cross @ torch.linalg.solve(gram, y)
+    radial, (slopes, intercepts) = posterior.radial(queries), posterior.linear_function()
+    ours, plain = radial @ posterior.values + queries @ slopes + intercepts, cross @ torch.linalg.solve(gram, y)
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*(torch.autograd.grad(mean.sum(), scales, retain_graph=True) for mean in (ours, plain)))
     some = slice(variance_rows)
     explained = cross[:, some] @ torch.linalg.solve(gram[some, some], cross[:, some].T)
     expected = (weights(queries, queries) - explained).diagonal() + kernel.noise
-    torch.testing.assert_close(posterior.variance(queries, cross), expected)
+    torch.testing.assert_close(posterior.variance(queries, radial), expected)
     torch.testing.assert_close(posterior.held_out_errors[0], y[0] - gram[0, 1:] @ gram[1:, 1:].inverse() @ y[1:])
 
 

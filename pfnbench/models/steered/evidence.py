@@ -177,7 +177,7 @@ def from_solve(x: Tensor, y: Tensor, kernel: Kernel, rounds_done: int) -> Eviden
     closeness = kernel.closeness(points, points)
     long, short = kernel.radial_parts(closeness)
     radial = long + short
-    factor, _ = factorise(lambda: kernel.add_linear_part(radial.clone(), x, x), kernel.noise)
+    factor, _ = factorise(lambda: kernel.with_linear_part(radial, x, x), kernel.noise)
     precision, values = torch.cholesky_inverse(factor), solve(factor, y)
 
     # Each output has its own scale. Those that fit worse count a little more, but none can outweigh the rest.

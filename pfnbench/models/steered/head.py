@@ -23,6 +23,9 @@ POWERS = (0.0, 0.5, 1.0, 1.5)
 BUCKETS = 16
 # A standardised output is never known better than this variance, which is about the rounding of the solve.
 LEAST_VARIANCE = 1e-20
+# A metric can fit a handful of rows by chance. So part of ridge's error is held against it, which falls by a factor of
+# e with every so many rows.
+CHANCE_ROWS = 4
 
 
 class OutputFeatures(NamedTuple):
@@ -81,7 +84,7 @@ class Head(nn.Module):
         self.network = nn.Sequential(
             mlp(width_of(OutputFeatures, Sizes) + width // 4, width, width),
             nn.SiLU(),
-            mlp(width, width, 3 + len(POWERS) + BUCKETS // 2, 0.05),
+            mlp(width, width, 4 + len(POWERS) + BUCKETS // 2, 0.05),
         )
 
     def forward(
@@ -129,13 +132,14 @@ class Head(nn.Module):
             )
         table = torch.cat([sizes_of(posterior.x, y[:, varying]).to(summary), self.from_summary(summary)])
         outputs = self.network(torch.cat([stack(features).to(summary), table.expand(y.shape[1], -1)], 1)).double()
-        corrections, power_logits, half = outputs.split([3, len(POWERS), BUCKETS // 2], 1)
-        belief, doubt, inflation = corrections.T
+        corrections, power_logits, half = outputs.split([4, len(POWERS), BUCKETS // 2], 1)
+        belief, doubt, inflation, suspicion = corrections.T
+        by_chance = ridge_error * (2 * suspicion - len(y) / CHANCE_ROWS).clamp(max=3).exp()
         flattery = 2 * optimism * (2 * belief + 1).sigmoid()
 
         # The least-squares blend of two predictors, once the kernel's error has been enlarged by the doubt.
         added = (3 * doubt - 3).clamp(max=30).exp() + flattery.expm1().relu()
-        disagreement = _mean_square(errors - ridge_errors) + added * kernel_error
+        disagreement = _mean_square(errors - ridge_errors) + added * kernel_error + by_chance
         share = ((ridge_error - overlap) / disagreement).clamp(0, 1)
         if seen < len(y):
             # With many inputs and few rows, only the unseen rows can tell that the rounds have fitted noise.
@@ -144,7 +148,7 @@ class Head(nn.Module):
         blended = torch.lerp(ridge_errors, errors, share.detach())
         mixture = (2 * power_logits + outputs.new_tensor([-1, 0, 1, -2])).softmax(1).T
         size = _mean_square(blended / (_powers(relative) @ mixture).sqrt())
-        size = size * (2 * inflation + flattery).clamp(-9, 20).exp()
+        size = size * (2 * inflation + flattery).clamp(-9, 20).exp() + by_chance
         return Calibration(share, typical, mixture * size, torch.cat([half, half.flip(1)], 1))
 
 

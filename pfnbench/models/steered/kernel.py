@@ -62,22 +62,20 @@ class Kernel:
     def closeness(self, a: Tensor, b: Tensor) -> Tensor:
         """-d²/2 between two sets of points, as a single product."""
         own, others = (-0.5 * points.square().sum(1, keepdim=True) for points in (a, b))
-        return pad(torch.cat([a, own], 1), (0, 1), value=1) @ torch.cat([pad(b, (0, 1), value=1), others], 1).T
+        return torch.cat([a, own, torch.ones_like(own)], 1) @ torch.cat([b, torch.ones_like(others), others], 1).T
 
     def radial_parts(self, closeness: Tensor) -> tuple[Tensor, Tensor]:
         long, short = self.heights
         # The height goes into the exponent, and the floor spares exp its slow path for tiny results.
-        return (closeness + long.log()).exp_(), torch.add(short.log(), closeness.clamp(min=-30), alpha=16).exp_()
+        return (closeness + long.log()).exp_(), torch.add(short.log(), closeness, alpha=16).clamp_(min=-500).exp_()
 
-    def add_linear_part(self, radial: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        """In place."""
-        return radial.addmm_(
-            pad(a, (0, 1), value=1), torch.cat([b * self.linear, self.constant.expand(len(b), 1)], 1).T
-        )
+    def radial(self, a: Tensor, b: Tensor) -> Tensor:
+        """The sum of both radial parts, between two sets of points."""
+        long, short = self.radial_parts(self.closeness(a, b))
+        return long + short if long.requires_grad else long.add_(short)
 
-    def between(self, a: Tensor, b: Tensor) -> Tensor:
-        long, short = self.radial_parts(self.closeness(self.points(a), self.points(b)))
-        return self.add_linear_part(long + short, a, b)
+    def with_linear_part(self, radial: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return radial.addmm(pad(a, (0, 1), value=1), torch.cat([b * self.linear, self.constant.expand(len(b), 1)], 1).T)
 
     def prior_variance(self, x: Tensor) -> Tensor:
         return x.square() @ self.linear + self.constant + sum(self.heights)
@@ -92,6 +90,7 @@ class Posterior:
 
     kernel: Kernel
     x: Tensor
+    points: Tensor
     values: Tensor  # [rows, outputs]: (weights + noise)⁻¹ y
     inverse_factor: Tensor  # [variance_rows, variance_rows]
     held_out_errors: Tensor  # [rows, outputs]: of each row's prediction from all others
@@ -99,7 +98,8 @@ class Posterior:
 
     @classmethod
     def of(cls, kernel: Kernel, x: Tensor, y: Tensor, variance_rows: int) -> "Posterior":
-        weights = kernel.between(x, x)
+        points = kernel.points(x)
+        weights = kernel.with_linear_part(kernel.radial(points, points), x, x)
         factor, _ = factorise(weights.detach().clone, kernel.noise.detach())
         values = solve(factor, y)
         inverse = torch.linalg.solve_triangular(factor, torch.eye(len(x)).to(x), upper=False)
@@ -110,12 +110,21 @@ class Posterior:
             # dα = -K⁻¹ dK α, which is far cheaper than differentiating the factorisation.
             read = weights @ values + kernel.noise * values
             values = values - solve(factor, read - read.detach())
-        return cls(kernel, x, values, inverse[first, first], errors, variance)
+        return cls(kernel, x, points, values, inverse[first, first], errors, variance)
+
+    def radial(self, queries: Tensor) -> Tensor:
+        """[queries, rows]."""
+        return self.kernel.radial(self.kernel.points(queries), self.points)
+
+    def linear_function(self) -> tuple[Tensor, Tensor]:
+        """The slopes [inputs, outputs] and intercepts that make the mean, with `radial(queries) @ values`."""
+        return self.kernel.linear[:, None] * (self.x.T @ self.values), self.kernel.constant * self.values.sum(0)
 
     @torch.no_grad()
-    def variance(self, queries: Tensor, weights: Tensor) -> Tensor:
-        """[queries]. `weights` lie between the queries and the context."""
+    def variance(self, queries: Tensor, radial: Tensor) -> Tensor:
+        """[queries]."""
         latent, rows = self.kernel.prior_variance(queries), len(self.inverse_factor)
+        weights = self.kernel.with_linear_part(radial[:, :rows], queries, self.x[:rows])
         step = max(64, -(-rows // TRIANGLE_STRIPS))
         # Strips skip the triangle's zeros, which nearly halves the largest product of a prediction.
         for start in range(0, rows, step):

@@ -25,8 +25,9 @@ from pfnbench.priors.base import Context, Domain
 
 # The rounds read only so many of the rows. The others show how much the fitted metric flatters those.
 STEERING_SHARE, MOST_STEERING_ROWS = 0.85, 2000
-# With so few rounds the variance would be a third of the time. It then reads so many rows more than there are inputs.
-QUICK_ROUNDS, QUICK_VARIANCE_ROWS = 1, 100
+# The variance takes its shape from this share of the rows, and at least so many more than there are inputs. All rows
+# would double the time of a prediction.
+VARIANCE_SHARE, SPARE_VARIANCE_ROWS = 0.45, 100
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,10 @@ class FittedTable:
     targets: Scaler
     posterior: Posterior
     calibration: Calibration
-    values: Tensor  # [rows, outputs]: the kernel's, times its share
-    slopes: Tensor  # [inputs, outputs]: ridge's, times its share
+    # The blend of the kernel and ridge is: radial weights @ values + inputs @ slopes + intercepts.
+    values: Tensor  # [rows, outputs]
+    slopes: Tensor  # [inputs, outputs]
+    intercepts: Tensor  # [outputs]
 
 
 @ARCHITECTURES.register("steered")
@@ -105,14 +108,13 @@ class SteeredPFN(PFN):
         # Only the last turn has a gradient. Training stops after a random one, so each learns to give the best answer.
         rounds = int(torch.randint(self.rounds + 1, ())) if self.training else self.rounds
         seen = sample_size(lots, min(STEERING_SHARE * len(x), MOST_STEERING_ROWS)) if rounds else len(x)
-        variance_rows = len(x) if rounds > QUICK_ROUNDS else sample_size(lots, x.shape[1] + QUICK_VARIANCE_ROWS)
+        variance_rows = sample_size(lots, max(VARIANCE_SHARE * len(x), x.shape[1] + SPARE_VARIANCE_ROWS))
         kernel, summary = self._steer(x, y[:, varying], ridge.of_outputs(varying), seen, rounds)
         posterior = Posterior.of(kernel, x, y, variance_rows)
         calibration = self.head(posterior, y, ridge.held_out_errors, varying, seen, summary, rounds)
-        share = calibration.kernel_share
-        return FittedTable(
-            inputs, targets, posterior, calibration, share * posterior.values, (1 - share) * ridge.coefficients
-        )
+        share, (slopes, intercepts) = calibration.kernel_share, posterior.linear_function()
+        blend = (share * posterior.values, ridge.coefficients.lerp(slopes, share), share * intercepts)
+        return FittedTable(inputs, targets, posterior, calibration, *blend)
 
     def encode(self, context: Context) -> list[FittedTable]:
         return [self._fit(*table) for table in zip(context.x, context.y, context.categorical_mask(), strict=True)]
@@ -121,8 +123,8 @@ class SteeredPFN(PFN):
         reads, means = [], []
         for table, raw in zip(state, x, strict=True):
             queries = table.inputs(raw)
-            weights = table.posterior.kernel.between(queries, table.posterior.x)
-            standard = torch.addmm(queries @ table.slopes, weights, table.values)
+            weights = table.posterior.radial(queries)
+            standard = table.intercepts.addmm(queries, table.slopes).addmm(weights, table.values)
             means.append(torch.addcmul(table.targets.shift, table.targets.scale, standard))
             reads.append((table, queries, weights))
         mean = torch.stack(means)

@@ -8,6 +8,8 @@ from torch import Tensor
 TINY = 1e-30
 # The penalties to choose from, as powers of ten, for each row.
 LOG_PENALTIES = (-10, 4, 57)
+# The prior of the log of noise over signal is a Laplace distribution, with this centre and scale.
+USUAL_LOG_NOISE, LOG_NOISE_SCALE = -0.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,11 @@ class Ridge:
 
     @classmethod
     def fit(cls, x: Tensor, y: Tensor) -> "Ridge":
-        """Both are centred. Each output takes the penalty under which its marginal likelihood is highest."""
-        rows = len(x)
+        """Both are centred. Each output's penalty is its posterior mean, on a log scale.
+
+        With few rows the likeliest penalty is often none at all, and the fit would then follow the noise.
+        """
+        rows, inputs = x.shape
         basis, strengths, directions = torch.linalg.svd(x, full_matrices=False)
         rank = int((strengths > 1e-7 * rows**0.5).sum())
         basis, strengths, directions = basis[:, :rank], strengths[:rank, None], directions[:rank]
@@ -31,14 +36,16 @@ class Ridge:
         penalties = rows * torch.logspace(*LOG_PENALTIES, dtype=x.dtype, device=x.device)
         shrinkage = penalties / (strengths.square() + penalties)  # [rank, penalties]
         misfit = shrinkage.T @ projected.square() + beyond.square().sum(0)
-        best = ((rows - 1) * (misfit + TINY).log() - shrinkage.log().sum(0)[:, None]).argmin(0)
+        log_likelihood = (shrinkage.log().sum(0)[:, None] - (rows - 1) * (misfit + TINY).log()) / 2
+        log_prior = -((penalties / inputs).log() - USUAL_LOG_NOISE).abs() / LOG_NOISE_SCALE
+        chosen = (penalties.log() @ (log_likelihood + log_prior[:, None]).softmax(0)).exp()
 
-        shrinkage = shrinkage[:, best]
+        shrinkage = chosen / (strengths.square() + chosen)
         residuals = beyond + basis @ (shrinkage * projected)
         # One minus the leverage, summed from parts that are all positive, so that it stays precise near zero.
         freedom = (1 - 1 / rows - basis.square().sum(1, keepdim=True)).relu() + basis.square() @ shrinkage
-        coefficients = directions.T @ (projected * strengths / (strengths.square() + penalties[best]))
-        return cls(coefficients, penalties[best] / rows, basis, residuals, residuals / freedom.clamp(min=TINY))
+        coefficients = directions.T @ (projected * strengths / (strengths.square() + chosen))
+        return cls(coefficients, chosen / rows, basis, residuals, residuals / freedom.clamp(min=TINY))
 
     def of_outputs(self, chosen: Tensor) -> "Ridge":
         return Ridge(

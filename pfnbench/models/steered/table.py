@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pfnbench.models.kernel.rows import first_places
 from pfnbench.models.scaling import Scaler
 
 # Categories share this many indicator columns; the commonest get them.
@@ -19,8 +20,7 @@ def without_copies(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     if len(y.sum(1).unique()) == len(y):
         return x, y
     _, group = torch.cat([x.nan_to_num(torch.inf), y], 1).unique(dim=0, return_inverse=True)
-    rows = torch.arange(len(y), device=y.device)
-    first = rows.new_zeros(int(group.max()) + 1).scatter_reduce(0, group, rows, "amin", include_self=False)
+    first = first_places(group).unique()
     copied = len(first) > 2 and len(y.unique(dim=0)) >= CONTINUOUS_SHARE * len(first)
     return (x[first], y[first]) if copied else (x, y)
 
