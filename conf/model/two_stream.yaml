@@ -8,7 +8,7 @@ model:
   width: 96
   heads: 3
   depths: [1, 1, 1]      # the row layers of each round
-  cell_width: 32
+  cell_width: 24
   summaries: 8
   slots: 16
   slot_width: 8
@@ -16,7 +16,7 @@ model:
   members: 4             # views of the table that a prediction averages
 optimizer:
   name: muon
-  lr: 2.0e-3
+  lr: 2.5e-3
   weight_decay: 0.04
   warmup: 0.02
   decay: linear

@@ -14,6 +14,7 @@ model:
   ridge_features: 64
 optimizer:
   lr: 1.5e-3
+  weight_decay: 0.06
 trainer:
   precision: bf16-mixed
   compile: true

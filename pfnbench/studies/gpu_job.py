@@ -38,9 +38,10 @@ MODELS: dict[str, dict[str, Any]] = {
     UNCOMPILED: FULL | {"trainer.compile": False},
     COMPILED: FULL,
 }
-# A timed run validates twice, and is timed between the two. The full size gets steps, since compiling takes minutes.
+# A timed run validates twice, and is timed between the two. The full size gets steps, since its batches vary so much.
 TIMED = {"trainer.validations": 2, "trainer.validation_batches": 1}
-SHORT, FULL_SIZE_STEPS = {"trainer.max_minutes": 0.15}, {"trainer.max_steps": 120}
+SHORT, FULL_SIZE_STEPS = {"trainer.max_minutes": 0.07}, {"trainer.max_steps": 140}
+TEST_WORKERS = 4
 # bfloat16 and compiling take minutes on a CPU, so tests/training/test_steps.py checks them instead.
 REHEARSAL = {"max_steps": 2, "draws": 1, "validations": 2, "validation_batches": 1, "accelerator": "cpu"}
 REHEARSAL |= {"precision": "32-true", "compile": False}
@@ -50,7 +51,7 @@ TINY_TABLES |= {"tables": 2, "max_tables": 2, "wide": 0}
 # The full prior's batches are sized for a GPU with this much memory, and shrink with a smaller one's.
 FULL_BATCH_GB = 70
 # For validating, saving, and starting the workers, which a run's budget does not count.
-SPARE_MINUTES, FEWEST_MINUTES = 1.5, 1.0
+SPARE_MINUTES, FEWEST_MINUTES = 1.0, 1.0
 MOST_WEIGHT_BYTES = 16_000_000
 log = logging.getLogger("pfnbench.gpu_job")
 
@@ -75,25 +76,37 @@ class Job:
                 values |= {f"prior.{name}": round(share * prior[name]) for name in ("batch_cells", "max_cells")}
         return configure(TrainSettings, values)
 
-    def speeds(self) -> dict[str, dict[str, Any]]:
-        """A model that fails is left out, so that one fault does not cost the whole half hour."""
-        found = {}
-        for number, (name, values) in enumerate(MODELS.items()):
-            budget = FULL_SIZE_STEPS if name in (COMPILED, UNCOMPILED) else SHORT
-            steady = {"prior.final_rows": None} if values["prior"] == FULL["prior"] else {}
-            try:
-                settings = self.settings(f"speed/{number}", values | TIMED | budget | steady)
-                train(settings)
-                found[name] = training_speed(settings)
-            except Exception:
-                log.exception("Timing %s failed.", name)
+    def timed_run(self, folder: str, name: str, budget: dict[str, Any]) -> TrainSettings | None:
+        """None if it fails, so that one fault does not cost the whole half hour."""
+        steady = {"prior.final_rows": None} if MODELS[name]["prior"] == FULL["prior"] else {}
+        try:
+            settings = self.settings(f"speed/{folder}", MODELS[name] | TIMED | budget | steady)
+            train(settings)
+            return settings
+        except Exception:
+            log.exception("Training %s failed.", name)
+            return None
+        finally:
             torch.cuda.empty_cache()
+
+    def speeds(self) -> dict[str, dict[str, Any]]:
+        found = {}
+        for number, name in enumerate(MODELS):
+            budget = FULL_SIZE_STEPS if name in (COMPILED, UNCOMPILED) else SHORT
+            if settings := self.timed_run(str(number), name, budget):
+                try:
+                    found[name] = training_speed(settings)
+                except Exception:
+                    log.exception("Counting the work of %s failed.", name)
         return found
 
     def test_and_time(self) -> dict[str, Any]:
         """Runs the tests and the timings. Returns what failed, and the settings for training in the time left."""
-        started = time.monotonic()
-        tests = subprocess.run([sys.executable, "-m", "pytest", "-q", CUDA_TESTS, f"--junitxml={self.out}/tests.xml"])
+        started, workers = time.monotonic(), 0 if self.rehearse else min(TEST_WORKERS, cpu_count() // 2)
+        pytest = [sys.executable, "-m", "pytest", "-q", f"-n{workers}", f"--junitxml={self.out}/tests.xml"]
+        with subprocess.Popen([*pytest, CUDA_TESTS]) as tests:
+            # Compiling takes minutes and leaves the GPU idle, so it is done beside the tests.
+            self.timed_run("compiling", COMPILED, {"trainer.max_steps": 4})
         speeds = self.speeds()
         failed = ["the CUDA tests"] * bool(tests.returncode) + [name for name in MODELS if name not in speeds]
         device = "the CPU, as a rehearsal" if self.rehearse else f"one {torch.cuda.get_device_name()}"

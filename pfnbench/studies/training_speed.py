@@ -20,7 +20,7 @@ from pfnbench.training.prepare import accelerator, prepare
 from pfnbench.training.settings import CLOCKS, TrainerSettings, TrainSettings
 
 MATRIX_SIDES = {"cpu": 1024, "cuda": 8192}
-MOST_STEPS_COUNTED = 24
+MOST_STEPS_COUNTED = 12
 CAPTION = (
     "Each run between its last two validations, which leaves out its start and any compiling. The arithmetic is "
     "the matrix products in the forward and backward passes, so factorisations and the optimiser count as time but not "

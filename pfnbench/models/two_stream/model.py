@@ -65,7 +65,7 @@ class TwoStreamPFN(BuiltOnRule):
         width: int = 96,
         heads: int = 3,
         depths: Sequence[int] = (1, 1, 1),
-        cell_width: int = 32,
+        cell_width: int = 24,
         summaries: int = 8,
         slots: int = 16,
         slot_width: int = 8,
