@@ -7,7 +7,7 @@ import torch
 from scipy.stats import truncnorm
 
 from pfnbench.models.kernel import algebra, gram, symmetric
-from pfnbench.models.kernel.algebra import factorise, matrix_power, whitening
+from pfnbench.models.kernel.algebra import factorise, inverted, matrix_power, whitened, whitening
 from pfnbench.models.kernel.blocks import cut_into_blocks, neighbourhoods
 from pfnbench.models.kernel.evidence import weigh
 from pfnbench.models.kernel.far_cells import FarCells
@@ -212,7 +212,7 @@ def test_an_id_is_told_from_a_measurement():
 
 def test_whitening_of_a_wide_table_is_that_of_its_correlations():
     z = Draws(generator_for(0)).normal(20, 50).double()
-    torch.testing.assert_close(whitening(z, 0.1), matrix_power(z.T @ z / 20, -0.5, 0.1))
+    torch.testing.assert_close(whitening(z, z.T @ z / 20, 0.1), matrix_power(z.T @ z / 20, -0.5, 0.1))
 
 
 @pytest.mark.parametrize("classes", [0, 2])
@@ -224,3 +224,11 @@ def test_a_number_that_names_a_group_is_also_read_as_a_category(classes):
     table = Table.arrange(x, y, torch.ones(3000), torch.zeros(2).bool(), classes)
     assert sorted(table.columns.tolist()) == [0, 1, 1]
     assert table.columns[table.categorical].tolist() == [1]
+
+
+@pytest.mark.parametrize("size", [1, 128, 333])
+def test_an_inverted_factor_whitens_as_a_triangular_solve_does(size):
+    rows = torch.randn(size + 5, size, generator=generator_for(size)).double()
+    factor = torch.linalg.cholesky(rows.T @ rows)
+    expected = torch.linalg.solve_triangular(factor, rows.T, upper=False).T
+    torch.testing.assert_close(whitened(rows, inverted(factor)), expected)

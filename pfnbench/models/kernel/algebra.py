@@ -14,6 +14,7 @@ WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(t
 FEWEST_MULTIPLICATIONS = 5e6
 PANEL_COLUMNS = 512
 FEWEST_PANELS = 6
+SMALLEST_HALVED = 128
 
 
 def _suits_onednn(matrix: Tensor) -> bool:
@@ -64,11 +65,29 @@ def solve(factor: Tensor, columns: Tensor) -> Tensor:
     return torch.linalg.solve_triangular(factor.mT, half, upper=True)
 
 
-def whitening(z: Tensor, ridge: float) -> Tensor:
-    """(zᵀz / rows + ridge · I)^(−1/2). With more columns than rows, it comes from the smaller matrix z zᵀ."""
+def inverted(factor: Tensor) -> Tensor:
+    """The inverse of a lower triangle, by halves, so that most of the work is in products."""
+    if len(factor) <= SMALLEST_HALVED:
+        return torch.linalg.solve_triangular(factor, torch.eye(len(factor)).to(factor), upper=False)
+    upper, lower = slice(len(factor) // 2), slice(len(factor) // 2, None)
+    inverse = factor.new_zeros(factor.shape)
+    first, second = inverted(factor[upper, upper]), inverted(factor[lower, lower])
+    inverse[upper, upper], inverse[lower, lower] = first, second
+    inverse[lower, upper] = -second @ (factor[lower, upper] @ first)
+    return inverse
+
+
+def whitened(rows: Tensor, inverse_factor: Tensor) -> Tensor:
+    """`rows @ inverse_factor.T`. Strips skip the triangle's zeros, and are twice as fast as a triangular solve."""
+    pieces = [dot_products(rows[:, across], inverse_factor[down, across]) for down, across in strips(rows.shape[1])]
+    return torch.cat(pieces, 1)
+
+
+def whitening(z: Tensor, correlation: Tensor, ridge: float) -> Tensor:
+    """(correlation + ridge · I)^(−1/2). With more columns than rows, it comes from the smaller matrix z zᵀ."""
     rows, columns = z.shape
     if columns <= rows:
-        return matrix_power(z.T @ z / rows, -0.5, ridge)
+        return matrix_power(correlation, -0.5, ridge)
     values, vectors = torch.linalg.eigh((z @ z.T).double() / rows)
     directions, root = vectors.to(z).T @ z / rows**0.5, (values.clamp(min=0) + ridge).sqrt()
     # This is (1 / root − 1 / √ridge) / value, in a form that is finite at a value of zero.

@@ -115,7 +115,7 @@ class Channels:
         self.gain[:count] = orientation * z.square().mean(0).clamp(min=1e-6 if len(x) == len(table.x) else 0.01).rsqrt()
         z = z * self.gain[:count]
         self.correlation = z.T @ z / len(z)
-        self.whitening = whitening(z, ridge=0.003 + 0.05 * count / len(z))
+        self.whitening = whitening(z, self.correlation, ridge=0.003 + 0.05 * count / len(z))
         self.context = self._rows(own, x, recorded, None, is_new=False)
 
     def _layout(self) -> Layout:

@@ -7,8 +7,8 @@ from pfnbench.models.kernel.algebra import factorise, solve
 from pfnbench.models.kernel.gram import Moments, predict
 from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.problem import Problem
-from pfnbench.models.kernel.rounds import steered
 from pfnbench.models.kernel.rows import Rows
+from pfnbench.models.kernel.steering import steered
 
 # Up to this many rows the factor is kept in float64, in which an answer is the same in any batch.
 FLOAT64_ROWS = 1500

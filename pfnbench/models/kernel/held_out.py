@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pfnbench.models.kernel.algebra import inverted
 from pfnbench.models.kernel.gram import Moments
 
 
@@ -14,7 +15,7 @@ def leave_out(
     Rows of one key have the same features. The arguments may be the last rows of a larger system, with the last block
     of its Cholesky factor.
     """
-    precision = torch.cholesky_inverse(factor).diagonal()
+    precision = inverted(factor).square().sum(0)
     variance = precision.reciprocal().to(y.dtype)
     alone = Moments(y - coefficients * variance[:, None], (variance - noise).relu())
     if key is None or len(key.unique()) == len(key):

@@ -27,7 +27,8 @@ from pfnbench.models.kernel.parallel import in_parallel
 from pfnbench.models.kernel.posterior import Posterior
 from pfnbench.models.kernel.problem import Problem
 from pfnbench.models.kernel.refiner import Refiner
-from pfnbench.models.kernel.rounds import CHANNEL_PARTS, USUAL_ROWS, Schedule, refine, sample_rows
+from pfnbench.models.kernel.rounds import CHANNEL_PARTS, refine
+from pfnbench.models.kernel.schedule import USUAL_ROWS, Schedule, sample_rows
 from pfnbench.models.kernel.table import Table
 from pfnbench.models.kernel.targets import ClassTargets, RegressionTargets, Targets
 from pfnbench.models.registry import ARCHITECTURES

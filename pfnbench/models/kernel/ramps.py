@@ -39,7 +39,7 @@ class Ramps:
         self.place = ((ranks[:, 1:] + ranks[:, :-1])[self.column, step] - 1).abs().to(dtype)
 
     def __call__(self, z: Tensor) -> Tensor:
-        return ((z[:, self.column] - self.start) / self.width).clamp(0, 1)
+        return z.index_select(1, self.column).sub_(self.start).div_(self.width).clamp_(0, 1)
 
     def ranks(self, ramps: Tensor) -> Tensor:
         """[rows, columns]: each value's rank, as a normal quantile up to a constant."""

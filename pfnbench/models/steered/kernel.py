@@ -14,12 +14,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from pfnbench.models.kernel.algebra import factorise, solve
+from pfnbench.models.kernel.algebra import factorise, inverted, solve, whitened
 
 SHORT_RANGE = 0.25
 # Relative to the kernel's own size. Below it, float64 cannot tell noise from rounding.
 NOISE_FLOOR = 1e-13
-TRIANGLE_STRIPS = 8
 
 
 class Scales(NamedTuple):
@@ -102,7 +101,7 @@ class Posterior:
         weights = kernel.with_linear_part(kernel.radial(points, points), x, x)
         factor, _ = factorise(weights.detach().clone, kernel.noise.detach())
         values = solve(factor, y)
-        inverse = torch.linalg.solve_triangular(factor, torch.eye(len(x)).to(x), upper=False)
+        inverse = inverted(factor)
         squares, first, rest = inverse.square(), slice(variance_rows), slice(variance_rows, None)
         errors = values / squares.sum(0)[:, None]
         variance = torch.cat([squares[first, first].sum(0).reciprocal(), factor[rest, rest].square().sum(1)])
@@ -123,11 +122,7 @@ class Posterior:
     @torch.no_grad()
     def variance(self, queries: Tensor, radial: Tensor) -> Tensor:
         """[queries]."""
-        latent, rows = self.kernel.prior_variance(queries), len(self.inverse_factor)
+        rows = len(self.inverse_factor)
         weights = self.kernel.with_linear_part(radial[:, :rows], queries, self.x[:rows])
-        step = max(64, -(-rows // TRIANGLE_STRIPS))
-        # Strips skip the triangle's zeros, which nearly halves the largest product of a prediction.
-        for start in range(0, rows, step):
-            end = min(rows, start + step)
-            latent = latent - (weights[:, :end] @ self.inverse_factor[start:end, :end].T).square_().sum(1)
-        return latent.relu() + self.kernel.noise
+        explained = whitened(weights, self.inverse_factor).square_().sum(1)
+        return (self.kernel.prior_variance(queries) - explained).relu() + self.kernel.noise

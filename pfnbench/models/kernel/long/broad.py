@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pfnbench.models.kernel.algebra import factorise, solve
+from pfnbench.models.kernel.algebra import factorise, inverted, solve, whitened
 from pfnbench.models.kernel.gram import Moments
 from pfnbench.models.kernel.long.levels import NO_LEVEL
 from pfnbench.models.kernel.parallel import in_parallel
@@ -95,7 +95,7 @@ class BroadFit:
     variance of those effects."""
 
     weights: Tensor  # [landmarks, targets]
-    factor: Tensor  # of the weights' precision
+    inverse_factor: Tensor  # of the weights' precision
     effects: list[Effects]
     context: Moments
 
@@ -118,7 +118,7 @@ class BroadFit:
         for effect, level in zip(effects, levels.T, strict=True):
             others = effect.at(level, (residual + effect.means()[level]) * precision[:, None], precision)
             mean, variance = mean + others.mean, variance + others.variance
-        return cls(weights, factor.to(y), effects, Moments(mean, variance))
+        return cls(weights, inverted(factor).to(y), effects, Moments(mean, variance))
 
     def at(self, features: Tensor, levels: Tensor) -> Moments:
         """For new rows. The variance is that of their levels' effects."""
@@ -130,4 +130,4 @@ class BroadFit:
 
     def weights_variance(self, features: Tensor) -> Tensor:
         """[rows]: the variance of φ · w. It is small, except beyond the context's range."""
-        return torch.linalg.solve_triangular(self.factor, features.T, upper=False).square().sum(0)
+        return whitened(features, self.inverse_factor).square_().sum(1)

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
-from pfnbench.models.kernel.algebra import factorise
+from pfnbench.models.kernel.algebra import factorise, inverted, whitened
 from pfnbench.models.kernel.gram import Kernel, Points
 from pfnbench.models.kernel.ordering import scramble
 from pfnbench.models.kernel.rows import first_places
@@ -22,7 +21,7 @@ class Landmarks:
 
     kernel: Kernel
     points: Points
-    factor: Tensor
+    inverse_factor: Tensor
 
     @classmethod
     def choose(cls, kernel: Kernel, candidates: Points, count: int) -> "Landmarks":
@@ -32,7 +31,8 @@ class Landmarks:
         key = scramble(points.key)
         points = replace(points, key=key, codes=scramble(points.codes + key[:, None]) * (points.codes != 0))
         noise = RELATIVE_NOISE * kernel.prior_variance(points)
-        return cls(kernel, points, factorise(lambda: kernel.lower_triangle(points), noise)[0])
+        factor, _ = factorise(lambda: kernel.lower_triangle(points), noise)
+        return cls(kernel, points, inverted(factor.double()).to(factor))
 
     def level_covariances(self, columns: int) -> list[Tensor]:
         """For each leading channel of codes, how much sharing a level adds to the kernel of two typical rows."""
@@ -46,5 +46,4 @@ class Landmarks:
 
     def __call__(self, points: Points) -> Tensor:
         """[points, landmarks]."""
-        cross = self.kernel.parts(points, self.points).total
-        return torch.linalg.solve_triangular(self.factor, cross.T, upper=False).T
+        return whitened(self.kernel.parts(points, self.points).total, self.inverse_factor)

@@ -1,24 +1,23 @@
-"""A long table's broad fit, and the exact solves for what it leaves in each neighbourhood."""
+"""A long table's last solve: the broad fit of broad.py, plus the remainder of remainder.py."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from pfnbench.models.kernel.algebra import dot_products, factorise, solve
-from pfnbench.models.kernel.gram import ADDITIVE, Moments, Points, predict
+from pfnbench.models.kernel.gram import ADDITIVE, Moments, Points
 from pfnbench.models.kernel.heads import TrackRecord
-from pfnbench.models.kernel.held_out import leave_out
 from pfnbench.models.kernel.long.broad import BroadFit, Effects, weighted_gram
 from pfnbench.models.kernel.long.cover import Cover, Embedding
 from pfnbench.models.kernel.long.landmarks import Landmarks
 from pfnbench.models.kernel.long.levels import NO_LEVEL, Levels
+from pfnbench.models.kernel.long.remainder import Remainder
 from pfnbench.models.kernel.parallel import in_parallel
 from pfnbench.models.kernel.problem import Problem
 from pfnbench.models.kernel.progress import shown
 from pfnbench.models.kernel.rows import Rows
-from pfnbench.models.kernel.symmetric import strips
 from pfnbench.models.kernel.targets import Targets
 
 # A table has this many landmarks for the square root of its rows, up to a limit.
@@ -34,22 +33,6 @@ ATTENDED_ROWS = 1200
 KEPT_BYTES = 1e9
 
 
-@dataclass(frozen=True)
-class Neighbourhood:
-    """The remainder's factorised kernel matrix on some rows, of which those of the track record come last."""
-
-    rows: Tensor
-    points: Points
-    factor: Tensor
-    columns: Tensor  # [rows, targets]: the readings
-    noise: Tensor
-    coefficients: Tensor
-
-    @property
-    def nbytes(self) -> int:
-        return self.factor.nbytes + sum(part.nbytes for part in self.points.places)
-
-
 def _combined(broad: Moments, weights_variance: Tensor, local: Moments, unexplained: Tensor) -> Moments:
     """Neighbours that settle a row's remainder, such as its copies, make up for the broad weights' error as well."""
     unsettled = (local.variance / (unexplained + 1e-9)).clamp(max=1)
@@ -57,12 +40,11 @@ def _combined(broad: Moments, weights_variance: Tensor, local: Moments, unexplai
 
 
 class LongSolution:
-    """Answers queries as `ExactSolution` does. A neighbourhood is solved when a query first needs it."""
+    """Answers queries as `ExactSolution` does."""
 
     query_width = MOST_LANDMARKS + NEIGHBOURHOOD_ROWS + ATTENDED_ROWS
 
     def __init__(self, problem: Problem, outputs: int) -> None:
-        self.kept_bytes = KEPT_BYTES / outputs
         self.problem, sample = problem, problem.context_rows(problem.channels.sample[: 3 * MOST_LANDMARKS])
         # The broad fit has an effect for each rare category, in place of the kernel's.
         kernel, level_columns = problem.refined.kernel.to(torch.float32), len(problem.channels.with_rare_levels)
@@ -82,28 +64,30 @@ class LongSolution:
 
         # The effects take over what rows of one level share in the remainder.
         remainder = (unexplained - (levels != NO_LEVEL).to(unexplained) @ unexplained.new_tensor(covariances)).relu()
-        self.targets, held_out = self._read_every_row(levels, remainder)
-        columns, precision = self._broad_readings(self.targets, held_out, slice(None), remainder)
+        targets, held_out = self._read_every_row(levels, remainder)
+        columns, precision = self._broad_readings(targets, held_out, slice(None), remainder)
         gram = weighted_gram(self.features, precision)
         self.broad = BroadFit.fit(self.features, levels, self.unknown_effects, columns, precision, gram)
         # A row's track record must come from a broad fit that has not seen it.
         gram = gram - weighted_gram(self.features[self.recorded], precision[self.recorded])
         blind = BroadFit.fit(self.features, levels, self.unknown_effects, columns, precision * ~self.recorded, gram)
 
-        self.solved: dict[int, Neighbourhood] = {}
+        fitted = (self.features, self.broad.context, targets)
+        self.remainder = Remainder(problem, self.kernel, self.cover, *fitted, self.recorded, KEPT_BYTES / outputs)
         self.records = self._track_records(blind, unexplained)
         self.record_points = self.kernel.place(problem.context_rows(self.records[0].rows[-ATTENDED_ROWS:]))
 
     def _encode_context(self, level_columns: int) -> list[Tensor]:
         """Each row's features, the variance that they leave, its projection, its rare categories and its key. The
         channels of all rows would not fit in memory."""
-        weight = self.problem.table.weight
-        features = self.landmarks.factor.new_empty(len(weight), len(self.landmarks.factor))
+        weight, inverse_factor = self.problem.table.weight, self.landmarks.inverse_factor
+        features = inverse_factor.new_empty(len(weight), len(inverse_factor))
 
         def encode(index: Tensor) -> tuple[Tensor, ...]:
             rows = self.problem.context_rows(index)
             points = self.kernel.place(rows)
-            features[index] = own = self.landmarks(points)
+            own = self.landmarks(points)
+            features.index_copy_(0, index, own)
             unexplained = self._unexplained(points, own)
             return unexplained, rows.dense @ self.embedding.projection, rows.codes[:, :level_columns], rows.key
 
@@ -144,48 +128,10 @@ class LongSolution:
             targets, rows = problem.revised(problem.targets, held_out), slice(None)
         return targets, held_out
 
-    def _neighbourhood(self, index: int) -> Neighbourhood:
-        if index in self.solved:
-            return self.solved[index]
-        rows = self.cover.members[index]
-        rows = rows[self.recorded[rows].byte().argsort(stable=True)]
-        points, features = self.kernel.place(self.problem.context_rows(rows)), self.features[rows]
-        remainder = self.kernel.lower_triangle(points)
-        for down, across in strips(len(rows)):
-            remainder[down, across] -= dot_products(features[down], features[across])
-        broad, targets, weight = self.broad.context[rows], self.targets[rows], self.problem.table.weight[rows]
-
-        # A first solve predicts each row from its neighbours, which is what the readings need.
-        noise = self.kernel.row_noise(targets.extra_noise, weight).float() + broad.variance
-        factor, jitter = factorise(remainder.clone, noise)
-        residual = targets.columns.float() - broad.mean[:, : targets.columns.shape[1]]
-        (local,) = leave_out(factor, solve(factor, residual), residual, noise + jitter)
-        mean = targets.columns - residual + local.mean
-        held_out = Moments(mean, local.variance + broad.variance + self.kernel.noise).to(mean.dtype)
-
-        columns, noise = self.problem.readings(self.problem.revised(targets, held_out), held_out, rows)
-        columns, noise = columns.float(), noise.float() + broad.variance
-        factor, jitter = factorise(remainder.clone, noise)
-        solved = Neighbourhood(rows, points, factor, columns, noise + jitter, solve(factor, columns - broad.mean))
-        if len(self.solved) * solved.nbytes < self.kept_bytes:
-            self.solved[index] = solved
-        return solved
-
     def _track_records(self, blind: BroadFit, unexplained: Tensor) -> list[TrackRecord]:
-        def leave_out_own_rows(index: int) -> tuple[Tensor, ...]:
-            near = self._neighbourhood(index)
-            residual = near.columns - blind.context.mean[near.rows]
-            coefficients, last = solve(near.factor, residual), slice(int((~self.recorded[near.rows]).sum()), None)
-            local = leave_out(
-                near.factor[last, last], coefficients[last], residual[last], near.noise[last], near.points.key[last]
-            )
-            own = self.cover.home[near.rows[last]] == index
-            means = torch.stack([local[0].mean, local[-1].mean], 1)
-            variances = torch.stack([local[0].variance, local[-1].variance], 1)
-            return near.rows[last][own], means[own], variances[own], coefficients[:, 0] * residual[:, 0]
-
+        leave_out = partial(self.remainder.leave_out_recorded_rows, blind.context.mean)
         homes = self.cover.home[self.recorded].unique().tolist()
-        found = shown(in_parallel(leave_out_own_rows, homes), len(homes), "Calibrating", len(self.features))
+        found = shown(in_parallel(leave_out, homes), len(homes), "Calibrating", len(self.features))
         rows, means, variances, misfits = (torch.cat(parts) for parts in zip(*found, strict=True))
         rows, order = rows.sort()
         broad, means, variances = blind.context[rows], means[order], variances[order]
@@ -201,16 +147,10 @@ class LongSolution:
         return self.cover.route(self.embedding(rows.dense @ self.embedding.projection, self.levels(rows.codes)))
 
     def predict(self, rows: Rows) -> tuple[Moments, Tensor]:
-        points, home = self.kernel.place(rows), self.route(rows)
+        points = self.kernel.place(rows)
         features = self.landmarks(points)
         broad, unexplained = self.broad.at(features, self.levels(rows.codes)), self._unexplained(points, features)
-        local = Moments(torch.empty_like(broad.mean), torch.empty_like(broad.variance))
-        for index in home.unique().tolist():
-            near, asked = self._neighbourhood(index), (home == index).nonzero()[:, 0]
-            cross = self.kernel.parts(points[asked], near.points).total
-            cross -= dot_products(features[asked], self.features[near.rows])
-            own = predict(near.factor, near.coefficients, cross, unexplained[asked], cross.new_zeros(()))
-            local.mean[asked], local.variance[asked] = own.mean, own.variance
+        local = self.remainder.predict(points, features, unexplained, self.route(rows))
         latent = _combined(broad, self.broad.weights_variance(features), local, unexplained)
         distance = self.kernel.rough_distance(points, self.record_points)
         return Moments(latent.mean, latent.variance + self.kernel.noise), distance
