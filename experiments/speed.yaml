@@ -9,10 +9,11 @@ small:
     - {rows: 10000, features: 20, classes: 2, methods: [kernel, catboost, lightgbm]}
     - {rows: 10000, features: 100, classes: 2, methods: [kernel, catboost, lightgbm]}
     - {rows: 100000, features: 20, classes: 2, methods: [kernel, catboost, lightgbm]}
-    - {rows: 1000000, features: 20, classes: 2, methods: [kernel, lightgbm], repeats: 1}
-    - {rows: 3000, features: 20, classes: 1500, methods: [kernel], repeats: 1}
-  real_folds: 1
+    - {rows: 1000000, features: 20, classes: 2, methods: [kernel, lightgbm]}
+    - {rows: 3000, features: 20, classes: 1500, methods: [kernel]}
+  real_folds: 3
   interfaces:
+    demo: true  # in a clone
     file_rows: [500, 30000]
     fitted: [{rows: 500, queries: 10000}, {rows: 10000, queries: 100000}]
   training: {trainer.max_steps: 12, trainer.draws: 4, trainer.validations: 2, trainer.validation_batches: 1}
@@ -32,7 +33,7 @@ small:
 smoke:
   repeats: 1
   threads: 1
-  interfaces: {file_rows: [], fitted: [{rows: 30, queries: 10}]}
+  interfaces: {demo: false, file_rows: [], fitted: [{rows: 30, queries: 10}]}
   sizes: [{rows: 50, features: 6, classes: 2, methods: [kernel]}]
   training: {trainer.max_steps: 2, trainer.draws: 1, prior.rows: [20, 30]}
   overhead: {methods: [mean], tables: [diabetes], cells: 2}
@@ -40,5 +41,5 @@ smoke:
   encoded_rows: [200]
 paper:
   threads: 8
-  real_folds: 3
+  real_folds: 10
   training: {trainer.max_steps: 500}

@@ -19,3 +19,5 @@ trainer:
   precision: bf16-mixed
   compile: true
   save_half: true
+  validation_batches: 32
+  validations: 4

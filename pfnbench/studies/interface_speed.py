@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from pfnbench.estimators import PFNRegressor
 from pfnbench.studies.fit_speed import Size, timed
 
+CLONE = Path(__file__).parents[2]
 FEATURES = 20
 QUANTILES = (0.05, 0.5, 0.95)
 CAPTION = (
@@ -43,6 +45,17 @@ def _commands(rows: list[int], threads: int, folder: Path) -> Iterator[Call]:
         yield "pfnbench predict", count, count // 10, predict
 
 
+def _demo(folder: Path) -> Iterator[Call]:
+    """Each run starts in an empty folder, or it would find its work done."""
+
+    def demo() -> None:
+        command = ["make", "--old-file=install", "demo", f"DEMO={tempfile.mkdtemp(dir=folder.resolve())}"]
+        subprocess.run(command, check=True, capture_output=True, cwd=CLONE)
+
+    if (CLONE / "Makefile").exists() and (CLONE / ".venv").exists():
+        yield "make demo", None, None, demo
+
+
 def _methods(rows: int, queries: int) -> Iterator[Call]:
     x, y = Size(rows, FEATURES, 0).draw(queries)
     regressor, new = PFNRegressor().fit(x[:rows], y[:rows]), x[rows:]
@@ -53,10 +66,10 @@ def _methods(rows: int, queries: int) -> Iterator[Call]:
 
 
 def interface_table(
-    file_rows: list[int], fitted: list[tuple[int, int]], threads: int, repeats: int, folder: Path
+    file_rows: list[int], fitted: list[tuple[int, int]], demo: bool, threads: int, repeats: int, folder: Path
 ) -> pd.DataFrame:
-    """`fitted` has the training rows and the queries of each estimator that is timed."""
-    groups = [_commands(file_rows, threads, folder), *(_methods(*size) for size in fitted)]
+    """`fitted` has the training rows and the queries of each estimator that is timed. `demo` needs a clone."""
+    groups = [_commands(file_rows, threads, folder), *(_methods(*size) for size in fitted), *[_demo(folder)] * demo]
     with threadpool_limits(threads):
         measured = [
             {"call": name, "rows": rows, "queries": queries, "seconds": median(timed(call) for _ in range(repeats))}

@@ -97,13 +97,13 @@ def real_tables(study: Study) -> Measure:
 
 
 def interfaces(study: Study) -> Measure:
-    settings = study.settings
+    settings, own = study.settings, study.settings.interfaces
 
     def measure() -> Section:
-        fitted = [(size.rows, size.queries) for size in settings.interfaces.fitted]
+        fitted = [(size.rows, size.queries) for size in own.fitted]
         with tempfile.TemporaryDirectory(dir=study.out) as folder:
             table = interface_speed.interface_table(
-                list(settings.interfaces.file_rows), fitted, settings.threads, settings.repeats, Path(folder)
+                list(own.file_rows), fitted, own.demo, settings.threads, settings.repeats, Path(folder)
             )
         return Section("Other calls", [Table("interfaces", interface_speed.CAPTION, table, True)])
 
