@@ -160,3 +160,12 @@ def test_a_thousand_inputs_and_two_thousand_outputs():
     assert PFNRegressor(model).fit(x[:60], y[:60]).score(x[60:], y[60:]) > 0.99
     with pytest.raises(ValueError, match="limit of 1,000"):
         PFNRegressor(model).fit(np.c_[x, x[:, :1]], y)
+
+
+@pytest.mark.parametrize(("rows", "inputs"), [(6, 2), (8, 3), (12, 30)])
+def test_on_a_handful_of_noisy_rows_it_is_on_average_no_worse_than_ridge(rows, inputs):
+    tables = [normal(rows + 100, inputs + 1, seed=seed).numpy() for seed in range(25)]
+    found = np.array([errors_and_coverage(x[:, 1:], x[:, 1] + 0.5 * x[:, 0], rows) for x in tables])
+    ours, ridge, coverage = found[..., 0].T
+    assert np.log(ours / ridge).mean() < 0.02
+    assert coverage.mean() > 0.8

@@ -4,6 +4,7 @@ Those errors flatter the kernel, whose metric was fitted to the same rows. The r
 show by how much, and the network learns how far to believe so few of them.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +27,9 @@ LEAST_VARIANCE = 1e-20
 # A metric can fit a handful of rows by chance. So part of ridge's error is held against it, which falls by a factor of
 # e with every so many rows.
 CHANCE_ROWS = 4
+# Two guards apply only in prediction, so that the network cannot learn to lean on them. The kernel must lead ridge by
+# up to so many nats, a hurdle that fades over so many rows. And so many unseen rows get half a say in the variance.
+HURDLE_NATS, HURDLE_ROWS, HALF_SAY_ROWS = 16, 30, 10
 
 
 class OutputFeatures(NamedTuple):
@@ -75,6 +79,17 @@ def _optimism(sizes: Tensor, seen: int) -> Tensor:
     """The log of how much larger errors [rows, ...] are after the first `seen`. Two usual rows steady it."""
     usual = sizes[:seen].mean(0) + 1e-9
     return ((sizes[seen:].sum(0) / usual + 2) / (len(sizes) - seen + 2)).log()
+
+
+def _beats_chance(gain: Tensor, rows: int) -> Tensor:
+    """From 0 to 1. `gain` is the log of ridge's mean squared error over the kernel's."""
+    return (rows / 2 * gain - HURDLE_NATS * math.exp(-rows / HURDLE_ROWS) + 2).sigmoid()
+
+
+def _widened(size: Tensor, unseen_errors: Tensor) -> Tensor:
+    """A variance, raised towards that of the only errors that are free of optimism."""
+    say = len(unseen_errors) / (len(unseen_errors) + HALF_SAY_ROWS)
+    return size + say * (_mean_square(unseen_errors) - size).relu()
 
 
 class Head(nn.Module):
@@ -141,14 +156,18 @@ class Head(nn.Module):
         added = (3 * doubt - 3).clamp(max=30).exp() + flattery.expm1().relu()
         disagreement = _mean_square(errors - ridge_errors) + added * kernel_error + by_chance
         share = ((ridge_error - overlap) / disagreement).clamp(0, 1)
+        if not self.training:
+            share = share * _beats_chance(gain, len(y))
         if seen < len(y):
             # With many inputs and few rows, only the unseen rows can tell that the rounds have fitted noise.
             gap, unseen = (ridge_errors - errors)[seen:], ridge_errors[seen:]
             share = share.minimum(((unseen * gap).mean(0) / _mean_square(gap)).clamp(min=0))
         blended = torch.lerp(ridge_errors, errors, share.detach())
         mixture = (2 * power_logits + outputs.new_tensor([-1, 0, 1, -2])).softmax(1).T
-        size = _mean_square(blended / (_powers(relative) @ mixture).sqrt())
-        size = size * (2 * inflation + flattery).clamp(-9, 20).exp() + by_chance
+        evened = blended / (_powers(relative) @ mixture).sqrt()
+        size = _mean_square(evened) * (2 * inflation + flattery).clamp(-9, 20).exp() + by_chance
+        if seen < len(y) and not self.training:
+            size = _widened(size, evened[seen:])
         return Calibration(share, typical, mixture * size, torch.cat([half, half.flip(1)], 1))
 
 
