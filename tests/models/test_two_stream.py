@@ -163,6 +163,23 @@ def test_the_ridge_layer_gives_the_predictions_of_fits_that_leave_each_row_out()
         np.testing.assert_allclose(leverage[row], x[row] @ np.linalg.solve(gram, x[row]), rtol=1e-3)
 
 
+def test_untrained_it_already_fits_a_linear_function_of_more_columns_than_it_has_slots():
+    x = torch.randn(1, 500, 30, generator=generator_for(0)).double()
+    y = x.sum(-1, keepdim=True) / 30**0.5
+    prediction = tiny()(Context(x[:, :400], y[:, :400]), x[:, 400:])
+    assert (prediction.mean - y[:, 400:]).square().mean() < 0.15
+    assert prediction.std.mean() < 0.5
+
+
+def test_a_columns_importance_is_its_t_statistic_beside_the_others():
+    x = 30 * torch.randn(1, 200, 3, generator=generator_for(0)).double()
+    x[..., 1] += x[..., 0]  # related to y, but only through the first column
+    y, noise = x[..., :1] / 30 + torch.randn(1, 200, 1, generator=generator_for(1)), torch.ones(1, 1, 1)
+    found = ridge.importance(ridge.RidgeFit(None, None, None, *ridge.solve(x, y), noise), x)[0, :, 1]
+    errors = [np.linalg.lstsq(np.delete(x[0].numpy(), left, 1), y[0].numpy())[1][0] for left in ([], 0, 1, 2)]
+    np.testing.assert_allclose((2 * found).expm1(), np.array(errors[1:]) - errors[0], rtol=0.01, atol=0.02)
+
+
 def test_a_users_backbone_and_rule_run_in_every_row_layer(monkeypatch):
     calls = []
 
