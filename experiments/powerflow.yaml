@@ -1,11 +1,11 @@
 question: Can a PFN trained on synthetic functions alone replace per-bus GPs on power flow?
 code: pfnbench.studies.powerflow
-small:  # about 30 core-minutes
+small:  # about 45 core-minutes
   parts: [accuracy, noise, networks, sizes, slides]  # also timing, for an idle machine, and boosters
   seeds: [0, 1, 2]  # of the scenarios
   scenarios: {suite.ranges: [30], suite.rows: [500], suite.test_rows: 4500}
   accuracy: {suite.ranges: [30, heavy]}
-  fewer_rounds: [0, 1]
+  fewer_rounds: [0, 1, 3]
   noise: {suite.ranges: [5, 10, 30, 50, heavy], suite.noise: [0, 1.0e-4]}
   networks:
     case30: {suite.outputs: [vm, va, loading]}
@@ -23,7 +23,7 @@ small:  # about 30 core-minutes
     transformer dva: {prior.correlated: 0, prior.outputs: 16, optimizer.lr: 1.0e-3}
     cnn dva: {model: cnn, prior.correlated: 0, prior.outputs: 16, optimizer.lr: 1.0e-3}
   # A run for each budget, since a decaying rate flattens any single curve. Add a budget, and only its run is new.
-  minutes: {transformer dva: [1, 2], cnn dva: [1, 2], transformer va: [4, 8]}
+  minutes: {transformer dva: [1, 2], cnn dva: [1, 2], transformer va: [4, 8, 16]}
 
   timed: [transformer dva, cnn dva]
   timed_networks: {case33bw: 30, case118: 30, case300: 2}  # each with its load range

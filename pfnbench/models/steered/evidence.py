@@ -178,7 +178,8 @@ def from_solve(x: Tensor, y: Tensor, kernel: Kernel, rounds_done: int) -> Eviden
     long, short = kernel.radial_parts(closeness)
     radial = long + short
     factor, _ = factorise(lambda: kernel.with_linear_part(radial, x, x), kernel.noise)
-    precision, values = torch.cholesky_inverse(factor), solve(factor, y)
+    # The inverse is symmetric, and its transpose lies in memory as the other matrices do.
+    precision, values = torch.cholesky_inverse(factor).mT, solve(factor, y)
 
     # Each output has its own scale. Those that fit worse count a little more, but none can outweigh the rest.
     output_scales = (values * y).mean(0).clamp(min=1e-20)
@@ -200,7 +201,7 @@ def from_solve(x: Tensor, y: Tensor, kernel: Kernel, rounds_done: int) -> Eviden
 
     fit_radial, expected_radial = fit * radial, precision * radial
     fit_outer, expected_outer = x.T @ fit_radial @ x, x.T @ expected_radial @ x
-    gradient = (fit_outer - expected_outer).diagonal() - (fit_radial - expected_radial).sum(1) @ x.square()
+    gradient = (fit_outer - expected_outer).diagonal() - (fit_radial.sum(1) - expected_radial.sum(1)) @ x.square()
     # Only the shape of the metric is at stake here; its size follows the scales.
     fit_inner, expected_inner = (kernel.root.T @ outer @ kernel.root for outer in (fit_outer, expected_outer))
     fit_inner, expected_inner = (
