@@ -176,3 +176,10 @@ def test_a_fixed_scale_model_answers_in_ordinary_units_or_refuses(here):
 def test_a_target_along_mixtures_of_columns_is_found():
     x, y = mixed_columns(np.random.default_rng(0), 600)
     assert PFNRegressor().fit(x[:600], y[:600]).score(x[600:], y[600:]) > 0.95
+
+
+def test_each_of_several_outputs_gets_the_answer_that_it_would_get_alone():
+    x = np.random.default_rng(0).normal(size=(70, 3))
+    y = np.c_[x[:, 0] * x[:, 1], np.sin(x[:, 2])]
+    together, alone = (PFNRegressor().fit(x[:60], own[:60]).predict(x[60:]) for own in (y, y[:, 1]))
+    np.testing.assert_allclose(together[:, 1], alone, atol=1e-6)
