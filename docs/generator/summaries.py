@@ -232,6 +232,7 @@ def kl_by_dimensions(sources: Sequence[tuple[str, str]], variants: Sequence[str]
     """`sources` are tables of the DVA study, as (result, name). Where two have the same run, the last counts."""
     runs = pd.concat(frame(*source) for source in sources).drop_duplicates(["dimensions", "variant"], keep="last")
     runs = runs.assign(dimensions=runs["dimensions"].astype(int)).set_index(["variant", "dimensions"])
+    runs = runs.reindex(columns=["KL", "KL ±"])  # runs of one seed have no margins
     means, margins = (runs[column].unstack().loc[list(variants)] for column in ("KL", "KL ±"))
     values = means.add_suffix("D").join(margins.add_suffix("D ±"))
     return _markdown(values.rename_axis(columns=None), best=dict.fromkeys(means.add_suffix("D"), "low"))
