@@ -78,7 +78,7 @@ def inverted(factor: Tensor) -> Tensor:
 
 
 def whitened(rows: Tensor, inverse_factor: Tensor) -> Tensor:
-    """`rows @ inverse_factor.T`. Strips skip the triangle's zeros, and are twice as fast as a triangular solve."""
+    """`rows @ inverse_factor.T`. Strips skip the triangle's zeros, and are faster than a triangular solve."""
     pieces = [dot_products(rows[:, across], inverse_factor[down, across]) for down, across in strips(rows.shape[1])]
     return torch.cat(pieces, 1)
 
