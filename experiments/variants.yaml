@@ -1,11 +1,11 @@
 question: With the same prior and the same compute, which backbone and attention rule does best on real tables?
 code: pfnbench.studies.variants
-small:  # about 2 core-hours a seed. To run it in pieces, use one out with 'set.seeds=[0]', then [0,1], then all.
+small:  # about 100 core-minutes a seed. To run it in pieces, use one out with 'set.seeds=[0]', then [0,1], then all.
   parts: [tuned, damaged]
   seeds: [0, 1, 2]
   backbones: [transformer, cnn, rnn, lstm]  # effects are measured against the first of each list
   rules: [va, dva]
-  training: {prior: scm_batched, prior.final_rows: [100, 2000], trainer.clock: cpu, trainer.max_minutes: 11}
+  training: {prior: scm_batched, prior.final_rows: [100, 2000], trainer.clock: cpu, trainer.max_minutes: 8}
   network: {model: two_stream, model.members: 2}
   other_models:
     # It pads every row to the prior's largest width, which must hold the damaged tables.
