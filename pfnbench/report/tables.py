@@ -191,11 +191,18 @@ class Table:
         )
 
     def print(self) -> None:
+        header = [Text(name) for name in self.header]
+        rows = [[Text(cell.show(), "bold" if cell.is_best else "") for cell in row] for row in self.rows]
+        numeric = self.numeric
+        # With a column for each of many methods, a terminal would break every word.
+        if self.best_by_row and len(rows) + 1 < len(header):
+            header, *rows = map(list, zip(header, *rows, strict=True))
+            numeric = [place > 0 for place in range(len(header))]
         table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
-        for name, numeric in zip(self.header, self.numeric, strict=True):
-            table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
-        for row in self.rows:
-            table.add_row(*(Text(cell.show(), "bold" if cell.is_best else "") for cell in row))
+        for name, is_number in zip(header, numeric, strict=True):
+            table.add_column(name, justify="right" if is_number else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*row)
         console = Console()
         console.width = console.width if console.is_terminal else 200
         console.print(Text(self.caption, "bold"), table)

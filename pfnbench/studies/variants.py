@@ -13,8 +13,10 @@ from pfnbench.report import figures
 from pfnbench.report.build import evaluation_sections
 from pfnbench.report.document import Picture, Section, Table
 from pfnbench.report.entries import with_groups
+from pfnbench.report.robustness import UNITLESS
 from pfnbench.report.statistics import HEADLINE, Comparison, comparisons
 from pfnbench.report.uncertainty import estimate, holm
+from pfnbench.scoring import BUILT_IN
 from pfnbench.studies.study import Scores, Study, labelled
 
 P_VALUE = "p (Holm)"
@@ -82,36 +84,57 @@ def effects(backbones: Sequence[str], rules: Sequence[str]) -> Contrasts:
     return of_rules | of_backbones
 
 
-def _mean_by_seed(comparison: Comparison, entries: Sequence[str]) -> pd.DataFrame:
-    """Tables × seeds."""
-    return comparison.normalised_seeds[list(entries)].T.groupby(level=1).mean().T
+def _mean_by_seed(scores: pd.DataFrame, entries: Sequence[str]) -> pd.DataFrame:
+    """From tables × (entry, seed) to tables × seeds."""
+    return scores[list(entries)].T.groupby(level=1).mean().T
 
 
-def contrast_table(cells: pd.DataFrame, contrasts: Contrasts, names: Sequence[str]) -> pd.DataFrame:
-    """Differences of the normalised score, paired by table, with intervals over both tables and seeds."""
+def contrast_table(scores: Mapping[Any, pd.DataFrame], contrasts: Contrasts, names: Sequence[str]) -> pd.DataFrame:
+    """Differences within each of `scores`, which are tables × (entry, seed). `names` label both mappings' keys.
+
+    They are paired by table, with intervals over both tables and seeds.
+    """
     parts = {}
-    for comparison in comparisons(cells):
+    for part, own in scores.items():
         rows = {}
         for key, sides in contrasts.items():
-            if {*sides[0], *sides[1]} <= set(comparison.raw):
-                first, second = (_mean_by_seed(comparison, side) for side in sides)
+            if {*sides[0], *sides[1]} <= set(own.columns.unique(0)):
+                first, second = (_mean_by_seed(own, side) for side in sides)
                 lead, gaps = estimate(first, second), (first.mean(axis=1) - second.mean(axis=1)).round(9)
                 rows[key] = {"difference": lead.mean, "95% low": lead.low, "95% high": lead.high}
                 rows[key] |= {"wins": (gaps > 0).sum(), "losses": (gaps < 0).sum(), P_VALUE: lead.p}
         if rows:
             table = pd.DataFrame.from_dict(rows, "index")
-            parts[comparison.kind] = table.assign(**{P_VALUE: holm(table[P_VALUE])})
-    return pd.concat(parts, names=["kind", *names]) if parts else pd.DataFrame()
+            parts[part] = table.assign(**{P_VALUE: holm(table[P_VALUE])})
+    return pd.concat(parts).rename_axis(index=list(names)) if parts else pd.DataFrame()
+
+
+def changes_under_damage(cells: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
+    """By kind of task and of damage: the change in AUC or R² from the clean table, as tables × (entry, seed)."""
+    changes = {}
+    for kind, metric in UNITLESS.items():
+        conditions = cells[cells["kind"] == kind].groupby(["perturbation", "level"])
+        compared = {condition: Comparison.of(own, BUILT_IN[metric]) for condition, own in conditions}
+        clean = compared.pop(("none", 0), None)
+        for (perturbation, level), damaged in compared.items():
+            if clean and damaged:
+                changes[kind, f"{perturbation} {level:g}"] = damaged.seeds - clean.seeds
+    return changes
+
+
+def _without_other_models(settings: Any, cells: pd.DataFrame) -> pd.DataFrame:
+    """Those may take only the narrower tables, and would limit every comparison to them."""
+    return cells[~cells["name"].isin(list(settings.other_models or {}))]
 
 
 def contrast_sections(settings: Any, cells: pd.DataFrame) -> list[Section]:
-    # The other models may take only the narrower tables, and would limit every comparison to those.
-    cells = cells[~cells["name"].isin(list(settings.other_models or {}))]
-    paired = contrast_table(cells, effects(settings.backbones, settings.rules), ["effect", "over"])
+    cells = _without_other_models(settings, cells)
+    scores = {comparison.kind: comparison.normalised_seeds for comparison in comparisons(cells)}
+    paired = contrast_table(scores, effects(settings.backbones, settings.rules), ["kind", "effect", "over"])
     # An entry's name may carry a remark, as in "catboost (archived)".
     defaults = cells.loc[cells["method"].isin(list(settings.rivals)) & (cells["budget_s"] == 0), "entry"].unique()
     rivals = {(name, rival): ([name], [rival]) for rival in defaults for name in _variants(settings)}
-    leads = contrast_table(cells, rivals, ["variant", "baseline"])
+    leads = contrast_table(scores, rivals, ["kind", "variant", "baseline"])
     how = "in normalised AUC or RMSE, paired by table. Intervals cover tables and seeds. Wins and losses count tables."
     tables = {
         "Attention and backbone": ("effects", f"The effect of each choice, {how}", paired),
@@ -122,6 +145,17 @@ def contrast_sections(settings: Any, cells: pd.DataFrame) -> list[Section]:
         for title, (name, caption, frame) in tables.items()
         if len(frame)
     ]
+
+
+def damage_section(settings: Any, cells: pd.DataFrame) -> Section:
+    changes = changes_under_damage(_without_other_models(settings, cells))
+    frame = contrast_table(changes, effects(settings.backbones, settings.rules), ["kind", "damage", "effect", "over"])
+    caption = (
+        "The effect of each choice on the change in AUC or R² from the clean table, paired by table. Below zero, the "
+        "first choice loses more than the second."
+    )
+    table = Table("damage_effects", caption, frame, formats={P_VALUE: "p"})
+    return Section("Attention and backbone under damage", [table] if len(frame) else [])
 
 
 def training_section(runs: Mapping[str, Path]) -> Section:
@@ -140,14 +174,13 @@ def training_section(runs: Mapping[str, Path]) -> Section:
     }
     caption = "Each model's size and cost, and its last loss on held-out tables of its prior: means over seeds."
     figure = figures.curves(panels, "CPU-minutes", "validation NLL")
-    return Section(
-        "Training",
-        [Table("training", caption, last), Picture("training", "Validation curves: means over seeds.", figure)],
-    )
+    of_curves = "Validation curves: means over seeds. Models of different priors are validated on different tables."
+    return Section("Training", [Table("training", caption, last), Picture("training", of_curves, figure)])
 
 
 def sections(study: Study, planned: Planned) -> list[Section]:
     cells = {name: with_groups(scores.cells, []) for name, scores in planned.scores.items()}
     contrasts = contrast_sections(study.settings, cells["tuned"]) if "tuned" in cells else []
+    contrasts += [damage_section(study.settings, cells["damaged"])] if "damaged" in cells else []
     standard = [part for name, own in cells.items() for part in evaluation_sections(own, prefix=f"{name}_")]
     return [*contrasts, training_section(planned.runs), *standard]

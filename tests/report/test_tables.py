@@ -45,3 +45,13 @@ def test_a_pdf_has_no_type_3_font():
     figure = figures.intervals(FRAME["AUC"], FRAME["AUC"] - 0.1, FRAME["AUC"] + 0.1, "$R²")
     pdf = Picture("scores", "", figure).render("pdf")
     assert (b"/Type3" in pdf, b"/FontFile2" in pdf) == (False, True)
+
+
+def test_the_terminal_gives_each_of_many_competing_columns_a_line(capsys):
+    frame = pd.DataFrame(
+        {f"method {place}": [place, -place] for place in range(30)}, pd.Index(["x", "y"], name="level")
+    )
+    Table("wide", "", frame, best=dict.fromkeys(frame, "high"), best_by_row=True).print()
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["level", "x", "y"] in lines
+    assert ["method", "29", "29.0", "-29.0"] in lines

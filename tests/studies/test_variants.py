@@ -6,7 +6,7 @@ from omegaconf import OmegaConf
 
 from pfnbench.report.entries import with_entries, with_groups
 from pfnbench.studies.dva.claims import claims_by_reading
-from pfnbench.studies.variants import contrast_sections
+from pfnbench.studies.variants import contrast_sections, damage_section
 
 
 def test_effects_are_paired_by_table_and_averaged_over_the_other_choice_and_the_seeds():
@@ -37,6 +37,26 @@ def test_effects_are_paired_by_table_and_averaged_over_the_other_choice_and_the_
     )
     assert (table["wins"] == 2).all()
     assert (table["95% low"] < table["difference"] - 0.05).all(), "the seeds' spread must widen the interval"
+
+
+def test_the_effect_on_damage_is_a_difference_of_changes_so_a_lower_start_does_not_count():
+    clean, lost = {"cnn va": 0.9, "cnn dva": 0.6}, {"cnn va": 0.1, "cnn dva": 0.25}
+    conditions = {"none": 0, "uninformative": 0.9}
+    rows = [
+        (table, f"{name}/{seed}", seed, damage, level, clean[name] - seed / 10 - lost[name] * share * bool(level))
+        for (table, share), name, seed, (damage, level) in itertools.product(
+            {"a": 0.8, "b": 1.2}.items(), clean, (0, 1), conditions.items()
+        )
+    ]
+    scores = pd.DataFrame(rows, columns=["dataset", "method", "seed", "perturbation", "level", "r2"]).assign(
+        kind="regression", fold=0, status="ok", budget_s=0, candidate_limit=0
+    )
+    settings = OmegaConf.create({"backbones": ["cnn"], "rules": ["va", "dva"], "other_models": None})
+    (table,) = damage_section(settings, with_groups(with_entries(scores), [])).items
+    assert table.frame["difference"].to_dict() == pytest.approx(
+        {("regression", "uninformative 0.9", "dva - va", "all backbones"): -0.15}
+    )
+    assert table.frame["losses"].item() == 2
 
 
 def test_each_reading_of_dva_gets_its_own_verdicts():
