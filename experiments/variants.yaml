@@ -12,7 +12,7 @@ small:  # about 100 core-minutes a seed. To run it in pieces, use one out with '
     plain row transformer: {model: transformer, model.attention: va, optimizer: muon, optimizer.lr: 3.0e-3,
                             optimizer.decay: linear, prior.features: [2, 210], prior.wide: 0,
                             trainer.validation_batches: 64, trainer.validations: 5}
-  shipped: [kernel]
+  shipped: [kernel, two_stream]
   rivals: [catboost, linear]  # each variant is tested against these, at their defaults
   tables: {suite: tabpfn_paper}
   tuned:
