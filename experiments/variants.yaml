@@ -7,7 +7,7 @@ small:  # about 100 core-minutes a seed. To run it in pieces, use one out with '
   rules: [va, dva]
   training: {prior: scm_batched, prior.final_rows: [100, 2000], trainer.clock: cpu, trainer.max_minutes: 8}
   network: {model: two_stream, model.members: 2}
-  other_models:
+  other_models:  # points of reference, which train with the first seed alone
     # It pads every row to the prior's largest width, which must hold the damaged tables.
     plain row transformer: {model: transformer, model.attention: va, optimizer: muon, optimizer.lr: 3.0e-3,
                             optimizer.decay: linear, prior.features: [2, 210], prior.wide: 0,

@@ -53,10 +53,9 @@ def _stored_baselines(part: Any) -> dict[str, Any]:
 def plan(study: Study) -> Planned:
     """Seed by seed, so that a run with fewer `seeds` is the first part of the whole study."""
     settings = study.settings
-    models = _variants(settings) | dict(settings.other_models or {})
-    runs = study.train(
-        {f"{name}/{seed}": {**values, "seed": seed} for seed in settings.seeds for name, values in models.items()}
-    )
+    models = {(name, seed): values for seed in settings.seeds for name, values in _variants(settings).items()}
+    models |= {(name, settings.seeds[0]): values for name, values in (settings.other_models or {}).items()}
+    runs = study.train({f"{name}/{seed}": {**values, "seed": seed} for (name, seed), values in models.items()})
     scores = {}
     for name in study.parts("tuned", "damaged"):
         part = settings[name]
