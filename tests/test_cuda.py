@@ -19,7 +19,7 @@ from pfnbench.priors.gp import CompositionalPrior, GPPrior
 from pfnbench.priors.scm import BatchedSCMPrior, SCMPrior
 from pfnbench.training.compiling import compiled_blocks
 from pfnbench.training.module import PFNModule
-from pfnbench.training.objective import draw_losses, measure, training_loss
+from pfnbench.training.objective import draw_losses, measure, table_losses
 from pfnbench.training.settings import OptimizerSettings
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -51,7 +51,7 @@ def loss_and_gradient(model, batch, device):
     model, batch = copy.deepcopy(model).to(device), batch.to(torch.device(device))
     torch.default_generator.manual_seed(0)
     prediction = model(batch.context, batch.x_query)
-    training_loss(prediction, batch, 0.5).backward()
+    table_losses(prediction, batch, 0.5).mean().backward()
     gradient = torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.grad is not None])
     return {name: value.item() for name, value in measure(prediction, batch).items()}, gradient.cpu()
 

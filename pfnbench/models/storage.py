@@ -3,6 +3,7 @@
 import inspect
 import json
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +55,9 @@ def serialise_model(model: PFN, config: dict[str, Any], training: dict[str, Any]
     return safetensors.torch.save(weights, metadata={"pfnbench": json.dumps(record)})
 
 
-def shipped_models() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob("*.safetensors"))
+@cache
+def shipped_models() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in SHIPPED.glob("*.safetensors")))
 
 
 def locate_model(name: str | Path) -> Path:

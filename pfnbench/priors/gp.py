@@ -1,5 +1,6 @@
 """Gaussian-process priors, with the exact posterior given the hyperparameters that were drawn."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 
 import torch
@@ -15,19 +16,12 @@ CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
-class GPPrior(FunctionPrior):
-    """`ard` spreads the columns' log lengthscales by up to that much. With `per_dimension`, the lengthscale grows with
-    the root of the width, which keeps wide tables learnable."""
+class CovariancePrior(FunctionPrior):
+    """Draws functions from the Gaussian process whose `covariance` a subclass gives."""
 
-    kernel: str = "rbf"
-    lengthscale: Range = 0.6
-    ard: float = 0.0
-    per_dimension: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.kernel not in ("rbf", *MATERN_ORDERS):
-            raise ValueError(f"Unknown kernel {self.kernel!r}; choose from rbf, {', '.join(MATERN_ORDERS)}.")
+    @abstractmethod
+    def covariance(self, draws: Draws, x: Tensor) -> Tensor:
+        """[tables, rows, rows], of unit variance. Each table of x has its own hyperparameters."""
 
     def sample(self, generator: torch.Generator, device: torch.device = CPU) -> Batch:
         """The random numbers are drawn on the CPU, so the batch is the same on any device, up to rounding."""
@@ -48,8 +42,23 @@ class GPPrior(FunctionPrior):
         std = factor[:, rows:, rows:].norm(dim=-1, keepdim=True).expand_as(mean)
         return replace(Batch.split(x, factor @ white, rows), exact_mean=mean, exact_std=std)
 
+
+@dataclass(frozen=True)
+class GPPrior(CovariancePrior):
+    """`ard` spreads the columns' log lengthscales by up to that much. With `per_dimension`, the lengthscale grows with
+    the root of the width, which keeps wide tables learnable."""
+
+    kernel: str = "rbf"
+    lengthscale: Range = 0.6
+    ard: float = 0.0
+    per_dimension: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kernel not in ("rbf", *MATERN_ORDERS):
+            raise ValueError(f"Unknown kernel {self.kernel!r}; choose from rbf, {', '.join(MATERN_ORDERS)}.")
+
     def covariance(self, draws: Draws, x: Tensor) -> Tensor:
-        """[tables, rows, rows], of unit variance. Each table of x has its own hyperparameters."""
         lengthscales = torch.stack([self._lengthscales(draws, x.shape[-1]) for _ in range(len(x))])
         return dense(self.kernel, x / to_device(lengthscales[:, None], x.device))
 
@@ -74,7 +83,7 @@ def dense(name: str, x: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class CompositionalPrior(GPPrior):
+class CompositionalPrior(CovariancePrior):
     """Random sums and products of RBF, Matérn, periodic and linear kernels."""
 
     lengthscale: Range = (0.15, 1.0)

@@ -1,6 +1,6 @@
 """Small synthetic tables, each aimed at a known weakness of kernel methods."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import pandas as pd
 
 from pfnbench.tasks.calibration import Setting
 from pfnbench.tasks.draws import fresh_draws
-from pfnbench.tasks.task import Limits, Suite, Task
+from pfnbench.tasks.task import Limits, Suite
 
 TEST_ROWS = 1000
 Rng = np.random.Generator
@@ -143,14 +143,6 @@ CASES: dict[str, Case] = {
 }
 
 
-class UntypedTask(Task):
-    """Each method decides from the training rows what the columns are, as for a user's table."""
-
-    @property
-    def column_types(self) -> dict[Hashable, str]:
-        return {}
-
-
 def _draw(name: str, rows: int, rng: Rng) -> tuple[np.ndarray | pd.DataFrame, np.ndarray]:
     return CASES[name](rng, rows)
 
@@ -159,4 +151,4 @@ def suite(seed: int, splits: int, rows: int, only: list[str] | None) -> Suite:
     """Each fold is a fresh draw of its case."""
     Limits(only=only).check_names(list(CASES))
     tasks = [fresh_draws(name, partial(_draw, name, rows), TEST_ROWS, splits, seed) for name in only or CASES]
-    return Suite([UntypedTask(task.name, task.kind, task.x, task.y, task.folds) for task in tasks])
+    return Suite([replace(task, types_settled=False) for task in tasks])

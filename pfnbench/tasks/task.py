@@ -44,6 +44,7 @@ class Task:
         source_rows: Each row's place in the user's file, from 0, where some rows were left out.
         text_columns: The columns of `x` that hold free text.
         splitter: What the folds keep apart, which tuning must keep apart too.
+        types_settled: If False, each method decides from the training rows what the columns are.
 
     Example:
         >>> x = pd.DataFrame({"area": range(20)})
@@ -62,6 +63,7 @@ class Task:
     source_rows: np.ndarray | None = None
     text_columns: tuple[Hashable, ...] = ()
     splitter: Splitter = field(default_factory=Splitter)
+    types_settled: bool = True
 
     @classmethod
     def from_table(
@@ -97,7 +99,7 @@ class Task:
     @property
     def column_types(self) -> dict[Hashable, str]:
         """For a method's encoder, so that every method and fold takes the columns for the same."""
-        return settled_types(self.x, self.text_columns)
+        return settled_types(self.x, self.text_columns) if self.types_settled else {}
 
     def inner_folds(self, rows: np.ndarray, splits: int, seed: int) -> list[Fold]:
         """Folds of some training rows, for tuning, as rows of the whole table."""

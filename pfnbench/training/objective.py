@@ -41,11 +41,6 @@ def table_losses(prediction: Predictive, batch: Batch, point_weight: float) -> T
     return torch.lerp(losses, 0.5 * error.log().mean(1).to(losses.dtype), point_weight)
 
 
-def training_loss(prediction: Predictive, batch: Batch, point_weight: float) -> Tensor:
-    """The mean of `table_losses`."""
-    return table_losses(prediction, batch, point_weight).mean()
-
-
 def draw_losses(model: PFN, draw: Batch | MixedBatch, recipe: OptimizerSettings, bfloat16: bool = False) -> Tensor:
     """[tables]: the model's losses on one draw from the prior, with the recipe's weight on those of regression."""
     batch = draw.batch if isinstance(draw, MixedBatch) else draw

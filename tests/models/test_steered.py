@@ -15,7 +15,7 @@ from pfnbench.models.steered.ridge import Ridge
 from pfnbench.priors import Domain, generator_for
 from pfnbench.priors.gp import GPPrior
 from pfnbench.priors.smooth import SmoothPrior
-from pfnbench.training.objective import training_loss
+from pfnbench.training.objective import table_losses
 
 SMALL = SmoothPrior(features=(1, 60), rows=(4, 150), outputs=(2, 8), queries=16)
 
@@ -86,7 +86,7 @@ def test_every_weight_gets_a_finite_gradient():
     model = SteeredPFN(SMALL.domain, width=8, rounds=1)
     for seed, prior in enumerate([GPPrior(features=3, tables=2), *[SMALL] * 8]):
         batch = prior.sample(generator_for(seed))
-        training_loss(model(batch.context, batch.x_query), batch, 0).backward()
+        table_losses(model(batch.context, batch.x_query), batch, 0).mean().backward()
     assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in model.parameters())
 
 

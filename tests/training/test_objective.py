@@ -5,7 +5,7 @@ import torch
 
 from pfnbench.models.distributions import Classes, NormalMixture
 from pfnbench.priors.base import Batch
-from pfnbench.training.objective import table_losses, training_loss
+from pfnbench.training.objective import table_losses
 
 
 def normal(mean, std):
@@ -19,15 +19,15 @@ def batch(targets, classes=0):
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_the_loss_blends_the_likelihood_with_the_log_of_the_error(share):
     likelihood, log_error = 0.5 * math.log(2 * math.pi * 4) + 1 / 8, 0.5 * math.log(1 + 1e-4 * 0.5)
-    loss = training_loss(normal(0.0, 2.0), batch([1, -1, 1, -1]), share)
+    loss = table_losses(normal(0.0, 2.0), batch([1, -1, 1, -1]), share)
     assert loss.item() == pytest.approx((1 - share) * likelihood + share * log_error, abs=1e-6)
-    coin = training_loss(Classes(torch.zeros(1, 4, 2)), batch([0, 1, 1, 0], classes=2), share)
+    coin = table_losses(Classes(torch.zeros(1, 4, 2)), batch([0, 1, 1, 0], classes=2), share)
     assert coin.item() == pytest.approx((1 - share) * math.log(2) + share * 0.5 * math.log(math.log(2) + 0.05))
 
 
 @pytest.mark.parametrize("targets", [[0, 0, 0, 1], [1, 1, 1, 1]])
 def test_shocking_queries_count_only_logarithmically(targets):
-    sharp, sharper = (training_loss(normal(0.0, std), batch(targets), 0).item() for std in (1e-2, 1e-3))
+    sharp, sharper = (table_losses(normal(0.0, std), batch(targets), 0).item() for std in (1e-2, 1e-3))
     assert sharper - sharp < math.log(100) + 0.1
 
 

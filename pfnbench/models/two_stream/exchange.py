@@ -22,6 +22,11 @@ def linear(inputs: int, outputs: int, gain: float = 1.0, bias: bool = False) -> 
     return layer
 
 
+def bounded_scale(log_scale: Tensor, bound: float = 3.0) -> Tensor:
+    """The exponential, levelling off smoothly at exp(±bound)."""
+    return (bound * torch.tanh(log_scale / bound)).exp()
+
+
 def attend_to_few(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Scaled dot-product attention. With few keys, a softmax that runs across the queries beats the fused kernel."""
     return ((keys * keys.shape[-1] ** -0.5) @ queries.mT).softmax(-2).mT @ values
@@ -132,7 +137,7 @@ class Exchange(nn.Module):
 
         normed, columns = norm(summaries), norm(columns)
         log_relevance, log_share, gate = self.relevance(columns).to(codes.dtype).unbind(-1)
-        mixing = codes * (3 * torch.tanh(log_relevance / 3)).exp()[..., None] + self.code_change(columns)
+        mixing = codes * bounded_scale(log_relevance)[..., None] + self.code_change(columns)
         mixing = mixing * mixing.square().mean(2, keepdim=True).sum(1, keepdim=True).rsqrt()
         # Beside the slots, a row gets a weighted mean and a gated sum of its cells.
         gate = 2 * gate.sigmoid()

@@ -162,7 +162,7 @@ class Network(nn.Module):
         if not self.layered:
             rows, fitted = self._read_whole_rule(state, x_slots.to(codes.dtype), known, rows, fitted)
         votes = self._votes(state, streams.matched, estimate.residual, known)
-        return self.head(rows, votes, fitted, estimate.noise, state.targets, state.classes)
+        return self.head(rows, votes, fitted, fit.noise, state.targets, state.classes)
 
     def _embed_cells(
         self, state: State, features: Tensor, means: list[Tensor]

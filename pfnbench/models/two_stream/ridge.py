@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pfnbench.models.base import full_precision, norm
-from pfnbench.models.two_stream.exchange import linear
+from pfnbench.models.two_stream.exchange import bounded_scale, linear
 from pfnbench.models.two_stream.features import BASIS_FUNCTIONS
 
 # The features' sizes are learned, which sets the effective penalty.
@@ -34,11 +34,10 @@ class RidgeFit(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """Each is [tables, rows, channels], but `noise`, which has one row. Residuals are in units of its square root."""
+    """Each is [tables, rows, channels]. Residuals are in units of their standard deviation over the context."""
 
     prediction: Tensor
     residual: Tensor
-    noise: Tensor
 
 
 def solve(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -99,8 +98,8 @@ class Ridge(nn.Module):
             weights = fit.term_weights if fit else self._term_weights(summaries.to(targets.dtype))
             features = torch.cat([(weights * basis).sum(2).mT, learned], -1)
             if fit is None:
-                log_scale = 2 * torch.tanh(self.to_log_scale(normed[:, :known].mean(1, keepdim=True)) / 2)
-                centre, scale = features[:, :known].mean(1, keepdim=True), functional.pad(log_scale, (columns, 0)).exp()
+                log_scale = functional.pad(self.to_log_scale(normed[:, :known].mean(1, keepdim=True)), (columns, 0))
+                centre, scale = features[:, :known].mean(1, keepdim=True), bounded_scale(log_scale, 2.0)
                 features = (features - centre) * scale
                 solution = solve(features[:, :known], targets)
                 prediction, residual, leverage = held_out(features, targets, *solution)
@@ -113,8 +112,8 @@ class Ridge(nn.Module):
             residual = residual * fit.noise.rsqrt()
         surprise = residual.square().sum(-1, keepdim=True).log1p()
         news = [prediction, 0.5 * residual, fit.noise.sqrt().expand_as(residual), 0.5 * surprise, 2 * leverage.log1p()]
-        return self.to_row(torch.cat(news, -1)), summaries, Estimate(prediction, residual, fit.noise), fit
+        return self.to_row(torch.cat(news, -1)), summaries, Estimate(prediction, residual), fit
 
     def _term_weights(self, summaries: Tensor) -> Tensor:
         weights, log_relevance = self.to_term_weights(norm(summaries.mean(2))).split([BASIS_FUNCTIONS, 1], -1)
-        return (weights * (3 * torch.tanh(log_relevance / 3)).exp())[..., None]
+        return (weights * bounded_scale(log_relevance))[..., None]
