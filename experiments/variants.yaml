@@ -1,6 +1,6 @@
 question: With the same prior and the same compute, which backbone and attention rule does best on real tables?
 code: pfnbench.studies.variants
-small:  # about 100 core-minutes a seed. To run it in pieces, use one out with 'set.seeds=[0]', then [0,1], then all.
+small:  # about 80 core-minutes a seed. To run it in pieces, use one out with 'set.seeds=[0]', then [0,1], then all.
   parts: [tuned, damaged]
   seeds: [0, 1, 2]
   backbones: [transformer, cnn, rnn, lstm]  # effects are measured against the first of each list

@@ -17,7 +17,9 @@ case $name in
     tabarena) evaluate suite=tabarena suite.mirror=data/tabarena 'methods=[kernel]' folds=1 published=true ;;
     published) evaluate suite=tabpfn_paper suite.mirror=data/benchmark 'methods=[kernel]' folds=10 published=true ;;
     stress) evaluate suite=stress 'methods=[kernel,lightgbm]' 'rescore=[kernel,lightgbm]' ;;
-    dev_long) evaluate suite=folder suite.path=data/dev_long suite.pinned=dev_long 'methods=[kernel,catboost,lightgbm]' folds=1 ;;
+    dev_long)
+        evaluate suite=folder suite.path=data/dev_long suite.pinned=dev_long folds=1 'methods=[kernel,catboost,lightgbm]' \
+            'archived=[catboost,lightgbm]' ;;
     rivals)
         evaluate "${benchmark[@]}" suite.max_rows=2600 folds=1 'methods=[kernel,realmlp,xrfm,catboost,lightgbm]' \
             'archived=[realmlp,xrfm,catboost,lightgbm]' ;;

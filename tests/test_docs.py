@@ -66,7 +66,7 @@ def test_the_stored_results_stay_small():
     assert 0 < sum((ROOT / name).stat().st_size for name in kept) < 5_000_000
 
 
-def test_the_readmes_sweep_has_nine_valid_runs(here, monkeypatch):
+def test_the_example_sweep_has_nine_valid_runs(here, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     study, _ = open_study(StudySettings(str(ROOT / "examples" / "variants.yaml")))
     sweep.plan(study)

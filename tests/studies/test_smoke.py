@@ -47,6 +47,12 @@ def declared(name, scale, here, **changes):
     return study
 
 
+def test_every_variant_trains_with_every_seed_and_a_reference_model_with_the_first(here):
+    study = declared("variants", "small", here, backbones=["cnn"], seeds=[3, 4])
+    runs = [f"{folder.parent.name}/{values['seed']}" for folder, values in study.steps[0].runs.items()]
+    assert runs == ["cnn_va/3", "cnn_dva/3", "cnn_va/4", "cnn_dva/4", "plain_row_transformer/3"]
+
+
 @pytest.mark.parametrize("scale", ["small", "paper"])
 @pytest.mark.parametrize("name", names_in("pfnbench.experiments"))
 def test_every_run_and_evaluation_of_the_larger_scales_has_valid_settings(name, scale, here):
