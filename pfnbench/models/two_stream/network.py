@@ -154,8 +154,8 @@ class Network(nn.Module):
                 cache = blocks.get(("layer", layer))
                 streams, blocks["layer", layer] = self.row_layer(layer, streams, known, state.sharpness, cache)
             # Features that held a row's own label would fit the context and tell nothing of a query.
-            fit = blocks.get(("ridge", turn))
-            update, summaries, estimate, fit = ridge(streams.main - labels, basis, summaries, centred, fit)
+            stored_fit = blocks.get(("ridge", turn))
+            update, summaries, estimate, fit = ridge(streams.main - labels, basis, summaries, centred, stored_fit)
             streams, blocks["ridge", turn] = streams._replace(main=streams.main + update), fit
 
         rows, fitted = streams.main[:, known:], estimate.prediction[:, known:]
