@@ -25,6 +25,7 @@ __all__ = [
     "findings",
     "gaps_to_published",
     "kl_by_dimensions",
+    "leads_of_variants",
     "losses_by_table",
     "losses_to_damage",
     "paper_standing",
@@ -199,9 +200,9 @@ def stress_summary(rival: str = "lightgbm") -> str:
     return _paragraph(text + (f" It loses in {_listed(lost)}." if lost else ""))
 
 
-def losses_to_damage(result: str, perturbations: Sequence[str]) -> str:
+def losses_to_damage(result: str, perturbations: Sequence[str], prefix: str = "") -> str:
     """Each method's mean change from the clean tables, in AUC and in R²."""
-    cells, columns = cells_of(result), {}
+    cells, columns = cells_of(result, prefix), {}
     for kind, metric in UNITLESS.items():
         own = cells[cells["kind"] == kind]
         clean = per_dataset(own[own["perturbation"] == "none"], metric)
@@ -211,6 +212,15 @@ def losses_to_damage(result: str, perturbations: Sequence[str]) -> str:
     return _markdown(
         values.loc[values.mean(axis=1).sort_values(ascending=False).index], best=dict.fromkeys(values, "high")
     )
+
+
+def leads_of_variants() -> str:
+    """Each variant's lead in normalised score, with a column for each kind of task and baseline."""
+    leads, columns = frame("two_stream_variants", "against_baselines"), {}
+    for (baseline, kind), own in leads.set_index("variant").groupby(["baseline", "kind"]):
+        title = f"over {baseline}, {kind}"
+        columns |= {title: own["difference"], f"{title} ±": (own["95% high"] - own["95% low"]) / 2}
+    return _markdown(pd.DataFrame(columns))
 
 
 def losses_by_table(result: str) -> str:
