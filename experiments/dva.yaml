@@ -1,7 +1,7 @@
 question: Which of the decoupled-value attention slides' claims hold, with the same compute for every variant?
 code: pfnbench.studies.dva
-small:  # about 7 core-hours, of which the part feedback takes 2
-  parts: [variants, convergence, feedback, residual, priors]
+small:  # about 6 core-hours, of which the part feedback takes 2
+  parts: [variants, feedback, residual, priors]  # the part convergence is the deciding runs of variants alone
   backbones: [transformer, cnn, rnn, lstm]
   dimensions: [1, 2, 5, 10]
   linear: [1, 10]
@@ -12,7 +12,7 @@ small:  # about 7 core-hours, of which the part feedback takes 2
   seeds: [0]
   deciding_seeds: [0, 1, 2]
   rates: [2.0e-3, 6.0e-3, 2.0e-2]
-  minutes: {search: 0.2, grid: 1.1, wide: 2, deciding: 3, convergence: 4, feedback: 4, feedback_wide: 6, residual: 1}
+  minutes: {search: 0.2, grid: 1.1, wide: 2, convergence: 4, feedback: 4, feedback_wide: 6, residual: 1}
   # A short search favours rates too high for a long run to settle.
   rate_shares: {convergence: 0.4, feedback: 0.4, feedback_wide: 0.4}
   recipes:
@@ -78,8 +78,7 @@ paper:
   training: {trainer.clock: wall}
   # Training rows in all. The slides give no amount for 50D.
   points: {d1: 8.0e+7, d2: 8.0e+7, d5: 6.4e+8, d10: 8.0e+8, d50: 2.4e+9, d100: 2.4e+9}
-  minutes: {search: 3, grid: 60, wide: 60, deciding: 60, convergence: 120, feedback: 120, feedback_wide: 60,
-            residual: 60}
+  minutes: {search: 3, grid: 60, wide: 60, convergence: 120, feedback: 120, feedback_wide: 60, residual: 60}
   network: {model.width: 128, model.heads: 4}
   wider_networks: {d50: {model.layers: 3}, d100: {model.layers: 3}}
   across_priors: {trainer.max_minutes: 60}

@@ -66,14 +66,15 @@ def test_every_run_and_evaluation_of_the_larger_scales_has_valid_settings(name, 
             checked(model_parameters(settings.model), settings.model.settings, "model.")
 
 
-def test_at_paper_scale_the_convergence_runs_are_twice_as_long_as_the_deciding_ones(here):
-    study = declared("dva", "paper", here, parts=["variants", "convergence"], context_shares=[1])
-    runs = {out: values for step in study.steps if isinstance(step, Training) for out, values in step.runs.items()}
-    deciding, convergence = (
-        runs[study.out / "training" / part / "5d_transformer_dva_softmax_0"]["trainer.max_steps"]
-        for part in ("deciding", "convergence")
-    )
-    assert (deciding, convergence) == (round(6.4e8 / (2 * 420)), round(2 * 6.4e8 / (2 * 420)))
+def test_the_deciding_runs_are_declared_once_and_at_paper_scale_are_twice_as_long_as_the_grids(here):
+    study = declared("dva", "paper", here, parts=["variants", "convergence"], context_shares=[1], rates=[1e-3])
+    runs = [run for step in study.steps if isinstance(step, Training) for run in step.runs.items()]
+    steps = [
+        (out.parent.name, values["trainer.max_steps"])
+        for out, values in runs
+        if out.name == "5d_transformer_dva_softmax_0"
+    ]
+    assert steps == [("grid", round(6.4e8 / (2 * 420))), ("convergence", round(2 * 6.4e8 / (2 * 420)))]
 
 
 def test_a_verdict_needs_the_whole_interval():

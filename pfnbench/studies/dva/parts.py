@@ -82,9 +82,10 @@ def _priors_sections(scores: dict[str, Scores]) -> list[Section]:
     ]
 
 
-def _deciding_runs(study: Study, part: str) -> Scored:
+def _deciding_runs(study: Study) -> Scored:
+    """The transformers on which the claims about bias and attention rest, with more seeds and time than the grid."""
     listed = [Variant(width, "transformer", rule) for width in study.settings.deciding for rule in RULES]
-    return train_and_score(study, part, listed, study.settings.deciding_seeds)
+    return train_and_score(study, "convergence", listed, study.settings.deciding_seeds)
 
 
 def settling_table(scored: Scored) -> pd.DataFrame:
@@ -99,20 +100,23 @@ def settling_table(scored: Scored) -> pd.DataFrame:
     return by_seed.groupby(["dimensions", "attention"]).mean()
 
 
+def _deciding_section(study: Study, scored: Scored) -> Section:
+    section = _section(study, "convergence", "The deciding comparison, run until it settles", scored)
+    caption = "Validation KL by share of the steps: the mean over seeds."
+    return Section(section.title, [*section.items, Table("settling", caption, settling_table(scored), True)])
+
+
 def convergence(study: Study) -> Sections:
-    return partial(_convergence_sections, study, _deciding_runs(study, "convergence"))
+    """The deciding runs of `variants`, without its grid."""
+    return partial(_convergence_sections, study, _deciding_runs(study))
 
 
 def _convergence_sections(study: Study, scored: Scored) -> list[Section]:
     settings, pairs = study.settings, pictures.attention_by_distance(study, scored)
     rows = {0: bias_cut(scored.cells, settings.deciding), 2: localisation(pairs)}
     claims = pd.DataFrame([dict(settings.claims[index]) | row for index, row in rows.items()])
-    section = _section(study, "convergence", "The deciding comparison, run until it settles", scored)
-    more = [
-        Table("settling", "Validation KL by share of the steps: the mean over seeds.", settling_table(scored), True),
-        Table("convergence_claims", "The two claims that these runs decide. Intervals are 95%.", claims, True),
-    ]
-    return [Section(section.title, [*section.items, *more])]
+    table = Table("convergence_claims", "The two claims that these runs decide. Intervals are 95%.", claims, True)
+    return [Section("Two of the claims", [table]), _deciding_section(study, scored)]
 
 
 def feedback(study: Study) -> Sections:
@@ -138,7 +142,7 @@ def variants(study: Study) -> Sections:
     grid = train_and_score(study, "grid", listed, settings.seeds)
     listed = [Variant(width, "transformer", rule) for width in settings.wide for rule in RULES]
     grid += train_and_score(study, "wide", listed, settings.seeds)
-    deciding = _deciding_runs(study, "deciding")
+    deciding = _deciding_runs(study)
     wanted = {f"{DVA}/{seed}": {**settings.powerflow_model, "seed": seed} for seed in settings.deciding_seeds}
     runs = study.train(wanted, lambda label: label.replace(DVA, "powerflow"))
     power = powerflow.score(
@@ -166,7 +170,7 @@ def _variants_sections(
                 Table("powerflow", "Power flow, errors in p.u.", powerflow.error_table(power)),
             ],
         ),
-        _section(study, "deciding", "The deciding comparison", deciding),
+        _deciding_section(study, deciding),
         _section(study, "grid", "Every variant", grid),
         Section("What the models do", views),
     ]
@@ -174,7 +178,9 @@ def _variants_sections(
 
 def plan(study: Study) -> list[Sections]:
     parts = {part.__name__: part for part in (variants, convergence, feedback, residual, priors)}
-    return [parts[name](study) for name in study.parts(*parts)]
+    chosen = study.parts(*parts)
+    included = ["convergence"] if "variants" in chosen else []
+    return [parts[name](study) for name in chosen if name not in included]
 
 
 def sections(study: Study, planned: list[Sections]) -> list[Section]:
