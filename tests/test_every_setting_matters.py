@@ -34,13 +34,15 @@ MODELS = {
 OTHER_VALUES = {
     **{"kernel": "matern12", "scaling": "context", "sizes": "paper", "lengthening": (0.1, 0.2)},
     **{"max_cells": 10, "max_queries": 5, "backbone": "rnn", "similarity": "rbf", "head": "bars", "head_width": 8},
-    **{"without": ("warp",), "refine_rows": 50, "round_ratio": 0.1, "attention": "va"},
+    **{"without": ("warp",), "refine_rows": 50, "round_ratio": 0.1},
 }
 
 
 def other_value(name, value):
     if name in OTHER_VALUES:
-        return "dva" if value == "va" else OTHER_VALUES[name]
+        return OTHER_VALUES[name]
+    if name == "attention":
+        return "dva" if value == "va" else "va"
     if isinstance(value, tuple):
         return tuple(2 * item for item in value)
     if isinstance(value, float):

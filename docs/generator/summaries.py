@@ -13,8 +13,8 @@ from pfnbench.report.agreement import gaps
 from pfnbench.report.document import Picture, Table
 from pfnbench.report.overview import finding
 from pfnbench.report.published import beside_published
-from pfnbench.report.robustness import UNITLESS
-from pfnbench.report.statistics import HEADLINE, Comparison, comparisons, per_dataset
+from pfnbench.report.robustness import UNITLESS, changes_under_damage
+from pfnbench.report.statistics import HEADLINE, Comparison, comparisons, over_seeds, per_dataset
 from pfnbench.report.tabarena import SHARE
 from pfnbench.scoring import BUILT_IN
 
@@ -202,12 +202,11 @@ def stress_summary(rival: str = "lightgbm") -> str:
 
 def losses_to_damage(result: str, perturbations: Sequence[str], prefix: str = "") -> str:
     """Each method's mean change from the clean tables, in AUC and in R²."""
-    cells, columns = cells_of(result, prefix), {}
-    for kind, metric in UNITLESS.items():
-        own = cells[cells["kind"] == kind]
-        clean = per_dataset(own[own["perturbation"] == "none"], metric)
-        for (name, level), damaged in own[own["perturbation"].isin(perturbations)].groupby(["perturbation", "level"]):
-            columns[f"{BUILT_IN[metric].label}: {name} {level:,g}"] = (per_dataset(damaged, metric) - clean).mean()
+    columns = {
+        f"{BUILT_IN[UNITLESS[kind]].label}: {name} {level:,g}": over_seeds(changes).mean()
+        for (kind, name, level), changes in changes_under_damage(cells_of(result, prefix)).items()
+        if name in perturbations
+    }
     values = pd.DataFrame(columns).rename_axis("method")
     return _markdown(
         values.loc[values.mean(axis=1).sort_values(ascending=False).index], best=dict.fromkeys(values, "high")

@@ -1,15 +1,13 @@
 """Scores against the level of each perturbation."""
 
-from collections.abc import Callable
-from typing import Any
-
 import pandas as pd
 
 from pfnbench.report import figures
 from pfnbench.report.differences import P_HOLM, difference_caption, differences
 from pfnbench.report.document import Items, Picture, Table
 from pfnbench.report.statistics import DEFAULT_VIEW, Comparison, View, comparisons, pooled
-from pfnbench.report.uncertainty import Estimate, estimate
+from pfnbench.report.uncertainty import estimate
+from pfnbench.scoring import BUILT_IN, Metric
 
 # Changes in these can be averaged over tables.
 UNITLESS = {"classification": "roc_auc", "regression": "r2"}
@@ -21,28 +19,53 @@ LEVEL_NAMES_OF_FORMAT_1 = {
     "drop_features": "share of the columns dropped",
     "missing": "share of the values blanked",
 }
+# By method and level: tables × seeds.
+ByLevel = dict[tuple[str, float], pd.DataFrame]
 
 
-def _score(comparison: Comparison, entry: Any, clean: int) -> Estimate:
-    return comparison.score(entry)
+def _perturbations(cells: pd.DataFrame) -> list[str]:
+    return sorted(set(cells["perturbation"]) - {"none"})
 
 
-def _change(comparison: Comparison, entry: int, clean: int) -> Estimate:
-    """From the untouched table, paired by table and by seed."""
-    after, before, metric = comparison.seeds[entry], comparison.seeds[clean], comparison.metric
-    paired = after.columns.equals(before.columns)
-    change = after - before if paired else after.sub(before.mean(axis=1), axis=0)
-    if metric.has_units:
-        change = 100 * change.div(before.mean(axis=1).abs().where(lambda size: size > 0), axis=0)
-    return estimate(change if metric.best == "high" else -change)
+def _scores(cells: pd.DataFrame, perturbation: str, metric: Metric, normalised: bool) -> ByLevel:
+    """Higher is better. All levels enter one comparison, so they share tables and a scale. Level 0 is the clean table,
+    and a method that lacks it is left out."""
+    cells = cells[cells["perturbation"].isin(["none", perturbation])]
+    places, pairs = pd.MultiIndex.from_frame(cells[["entry", "level"]]).factorize()
+    comparison = Comparison.of(cells.assign(entry=places), metric)
+    if comparison is None:
+        return {}
+    values = comparison.normalised_seeds if normalised else comparison.seeds
+    scores = {pairs[place]: values[place] for place in comparison.raw}
+    return {(method, level): scores[method, level] for method, level in sorted(scores) if (method, 0) in scores}
 
 
-def _points(comparison: Comparison, pairs: pd.MultiIndex, measure: Callable[..., Estimate]) -> pd.DataFrame:
-    """`_score` or `_change` for each (method, level). The comparison's entries are places in `pairs`."""
-    clean = {pairs[entry][0]: entry for entry in comparison.raw if not pairs[entry][1]}
-    entries = [entry for entry in sorted(comparison.raw) if pairs[entry][0] in clean]
-    rows = [vars(measure(comparison, entry, clean[pairs[entry][0]])) for entry in entries]
-    return pd.DataFrame(rows, pairs[entries], ["mean", "low", "high"]).sort_index()
+def _changes(cells: pd.DataFrame, perturbation: str, metric: Metric) -> ByLevel:
+    """From the clean table, paired by table and by seed. A metric with units changes by a percentage."""
+    scores, changes = _scores(cells, perturbation, metric, normalised=False), {}
+    for (method, level), after in scores.items():
+        before = scores[method, 0]
+        change = after - before if after.columns.equals(before.columns) else after.sub(before.mean(axis=1), axis=0)
+        if metric.has_units:
+            change = 100 * change.div(before.mean(axis=1).abs().where(lambda size: size > 0), axis=0)
+        changes[method, level] = change if metric.best == "high" else -change
+    return changes
+
+
+def changes_under_damage(cells: pd.DataFrame) -> dict[tuple[str, str, float], pd.DataFrame]:
+    """By kind of task, perturbation and level: the change in AUC or R², as tables × (entry, seed)."""
+    found: dict[tuple[str, str, float], dict[str, pd.DataFrame]] = {}
+    for kind, metric in UNITLESS.items():
+        for perturbation in _perturbations(cells):
+            for (method, level), change in _changes(cells, perturbation, BUILT_IN[metric]).items():
+                if level:
+                    found.setdefault((kind, perturbation, level), {})[method] = change
+    return {damage: pd.concat(found[damage], axis=1) for damage in sorted(found)}
+
+
+def _points(values: ByLevel) -> pd.DataFrame:
+    index = pd.MultiIndex.from_tuples(list(values), names=["method", "level"])
+    return pd.DataFrame([vars(estimate(own)) for own in values.values()], index, ["mean", "low", "high"])
 
 
 def _table(name: str, caption: str, panels: dict, tables: dict[str, int], best: str) -> Table:
@@ -74,16 +97,13 @@ def robustness(cells: pd.DataFrame, kind: str, view: View = DEFAULT_VIEW, prefix
     cells = pooled(cells[cells["kind"] == kind], view)
     metric, changing = view.ranking(kind)[0], view.chosen(kind, [UNITLESS[kind]])[0]
     scores, changes, tables = {}, {}, {}
-    for perturbation in sorted(set(cells["perturbation"]) - {"none"}):
-        study = cells[cells["perturbation"].isin(["none", perturbation])]
-        named = study.loc[study["perturbation"] == perturbation, "level_name"].iloc[0]
+    for perturbation in _perturbations(cells):
+        named = cells.loc[cells["perturbation"] == perturbation, "level_name"].iloc[0]
         panel = (perturbation, named or LEVEL_NAMES_OF_FORMAT_1.get(perturbation, "level"))
-        places, pairs = pd.MultiIndex.from_frame(study[["entry", "level"]]).factorize()
-        study, pairs = study.assign(entry=places), pairs.set_names(["method", "level"])
-        ranked, changed = Comparison.of(study, metric), Comparison.of(study, changing)
-        if ranked and changed and len(points := _points(ranked, pairs, _score)):
-            scores[panel], tables[perturbation] = points, len(ranked.raw)
-            changes[panel] = _points(changed, pairs, _change)
+        ranked, changed = _scores(cells, perturbation, metric, normalised=True), _changes(cells, perturbation, changing)
+        if ranked and changed:
+            scores[panel], changes[panel] = _points(ranked), _points(changed)
+            tables[perturbation] = max(map(len, ranked.values()))
     if not scores:
         return []
     name, start = f"{prefix}{kind}_robustness", f"{kind.capitalize()} under each perturbation, with 95% intervals"

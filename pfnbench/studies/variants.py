@@ -13,10 +13,9 @@ from pfnbench.report import figures
 from pfnbench.report.build import evaluation_sections
 from pfnbench.report.document import Picture, Section, Table
 from pfnbench.report.entries import with_groups
-from pfnbench.report.robustness import UNITLESS
-from pfnbench.report.statistics import HEADLINE, Comparison, comparisons
+from pfnbench.report.robustness import changes_under_damage
+from pfnbench.report.statistics import HEADLINE, comparisons
 from pfnbench.report.uncertainty import estimate, holm
-from pfnbench.scoring import BUILT_IN
 from pfnbench.studies.study import Scores, Study, labelled
 
 P_VALUE = "p (Holm)"
@@ -108,19 +107,6 @@ def contrast_table(scores: Mapping[Any, pd.DataFrame], contrasts: Contrasts, nam
     return pd.concat(parts).rename_axis(index=list(names)) if parts else pd.DataFrame()
 
 
-def changes_under_damage(cells: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
-    """By kind of task and of damage: the change in AUC or R² from the clean table, as tables × (entry, seed)."""
-    changes = {}
-    for kind, metric in UNITLESS.items():
-        conditions = cells[cells["kind"] == kind].groupby(["perturbation", "level"])
-        compared = {condition: Comparison.of(own, BUILT_IN[metric]) for condition, own in conditions}
-        clean = compared.pop(("none", 0), None)
-        for (perturbation, level), damaged in compared.items():
-            if clean and damaged:
-                changes[kind, f"{perturbation} {level:g}"] = damaged.seeds - clean.seeds
-    return changes
-
-
 def _without_other_models(settings: Any, cells: pd.DataFrame) -> pd.DataFrame:
     """Those may take only the narrower tables, and would limit every comparison to them."""
     return cells[~cells["name"].isin(list(settings.other_models or {}))]
@@ -148,7 +134,8 @@ def contrast_sections(settings: Any, cells: pd.DataFrame) -> list[Section]:
 
 def damage_section(settings: Any, cells: pd.DataFrame) -> Section:
     changes = changes_under_damage(_without_other_models(settings, cells))
-    frame = contrast_table(changes, effects(settings.backbones, settings.rules), ["kind", "damage", "effect", "over"])
+    named = {(kind, f"{perturbation} {level:g}"): own for (kind, perturbation, level), own in changes.items()}
+    frame = contrast_table(named, effects(settings.backbones, settings.rules), ["kind", "damage", "effect", "over"])
     caption = (
         "The effect of each choice on the change in AUC or R² from the clean table, paired by table. Below zero, the "
         "first choice loses more than the second."
