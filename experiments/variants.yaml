@@ -24,7 +24,7 @@ small:  # about 80 core-minutes a seed. To run it in pieces, use one out with 's
     baselines: [catboost, mlp, linear]
     settings: {suite.max_rows: 2100, suite.max_features: 21, folds: 1, perturb.uninformative: [0.9],
                perturb.outliers: [100, 10000]}
-    stored: {reuse: results/robustness, suite.folds: seeded}
+    stored: {reuse: results/robustness/evaluations/methods, suite.folds: seeded}
 smoke:
   seeds: [0, 1]
   backbones: [transformer]

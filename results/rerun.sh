@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Scores the shipped kernel PFN again in the named folder of results/, and keeps the baselines' scores.
+# Scores our own PFNs again in the named folder of results/, and keeps the baselines' scores.
 #   results/rerun.sh NAME [SETTING=VALUE ...]
 # data/ must hold the folders tabarena, benchmark, dev and dev_long: see docs/data.md. Run `make docs` afterwards.
 set -euo pipefail
@@ -24,18 +24,18 @@ case $name in
         evaluate "${benchmark[@]}" suite.max_rows=2600 folds=1 'methods=[kernel,realmlp,xrfm,catboost,lightgbm]' \
             'archived=[realmlp,xrfm,catboost,lightgbm]' ;;
     robustness)
-        evaluate "${benchmark[@]}" suite.max_rows=2100 suite.max_features=21 folds=1 'methods=[kernel]' \
-            'perturb.uninformative=[0.9]' 'perturb.outliers=[100,10000]' 'perturb.drop_rows=[0.5,0.75]' \
-            'perturb.drop_features=[0.5,0.75]' ;;
+        rm -rf results/robustness/{training,evaluations/control}
+        reproduce data=data/benchmark evaluate.suite.folds=seeded 'evaluate.archived=[catboost,mlp,linear]' \
+            "evaluate.rescore=[kernel,tabpfn_small,'transformer va','transformer dva']" ;;
     calibration) reproduce 'evaluate.rescore=[kernel]' ;;
     speed) rm -rf results/speed/{evaluations,training} && reproduce data=data/dev ;;
     dev)
         rm -rf results/dev/training
-        reproduce data=data/dev evaluate.suite.folds=seeded "evaluate.rescore=[kernel,'kernel untrained']" \
-            'evaluate.archived=[tabpfn_small,catboost,xgboost,lightgbm,random_forest,linear,gp]' ;;
+        reproduce data=data/dev evaluate.suite.folds=seeded "evaluate.rescore=[kernel,'kernel untrained',tabpfn_small]" \
+            'evaluate.archived=[catboost,xgboost,lightgbm,random_forest,linear,gp]' ;;
     tabular)
         reproduce data=data/benchmark 'set.parts=[default,tuned,agreement]' evaluate.suite.folds=seeded \
-            'evaluate.rescore=[kernel]' \
-            'evaluate.archived=[tabpfn_small,catboost,xgboost,lightgbm,random_forest,linear,svm,mlp,gp,mean]' ;;
+            'evaluate.rescore=[kernel,tabpfn_small]' \
+            'evaluate.archived=[catboost,xgboost,lightgbm,random_forest,linear,svm,mlp,gp,mean]' ;;
     *) echo "There is no recipe for results/$name." >&2; exit 2 ;;
 esac
