@@ -53,7 +53,8 @@ def sections(study: Study, scores: dict[str, Scores]) -> list[Section]:
     cases = cases_table(evaluations.pop("cases"))
     caption = (
         "Percent more loss than the whole design, after the same short training: the geometric mean over tables, with "
-        f"a 95% interval. Log losses have {LOG_LOSS_FLOOR} added. `kernel` is the shipped model, which trained longer."
+        f"a 95% interval. Log losses have {LOG_LOSS_FLOOR} added. The method named kernel is the shipped model, "
+        "which trained longer."
     )
     worth = [Table("worth", caption, worth_table(evaluations), True)] if study.settings.removed and evaluations else []
     return [
