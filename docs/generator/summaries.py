@@ -237,9 +237,9 @@ def losses_by_table(result: str) -> str:
     return shown.markdown(with_caption=False)
 
 
-def kl_by_dimensions(sources: Sequence[tuple[str, str]], variants: Sequence[str]) -> str:
-    """`sources` are tables of the DVA study, as (result, name). Where two have the same run, the last counts."""
-    runs = pd.concat(frame(*source) for source in sources).drop_duplicates(["dimensions", "variant"], keep="last")
+def kl_by_dimensions(result: str, names: Sequence[str], variants: Sequence[str]) -> str:
+    """`names` are tables of the DVA study. Where two have the same variant, the last counts."""
+    runs = pd.concat(frame(result, name) for name in names).drop_duplicates(["dimensions", "variant"], keep="last")
     runs = runs.assign(dimensions=runs["dimensions"].astype(int)).set_index(["variant", "dimensions"])
     runs = runs.reindex(columns=["KL", "KL ±"])  # runs of one seed have no margins
     means, margins = (runs[column].unstack().loc[list(variants)] for column in ("KL", "KL ±"))
