@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 
@@ -5,6 +6,13 @@ import pytest
 
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
+
+# The libraries hold millions of objects that are never garbage, and the default collector walks them again and again.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
