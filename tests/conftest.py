@@ -7,7 +7,7 @@ import pytest
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 
-# The libraries hold millions of objects that are never garbage, and the default collector walks them again and again.
+# The libraries hold many objects that are never garbage, and the default collector walks them again and again.
 gc.set_threshold(50_000)
 
 
