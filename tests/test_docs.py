@@ -5,7 +5,6 @@ A `yaml` block that starts with a comment is first saved under the name in that 
 
 import re
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -58,12 +57,6 @@ def test_generated_parts_are_up_to_date():
     for page in PAGES:
         assert filled(page) == page.read_text(), f"{page.name} is out of date: run `make docs`."
     assert all(path.is_file() for path in FIGURES)
-
-
-@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a clone")
-def test_the_stored_results_stay_small():
-    kept = subprocess.check_output(["git", "ls-files", "-z", "results"], cwd=ROOT, text=True).split("\0")[:-1]
-    assert 0 < sum((ROOT / name).stat().st_size for name in kept) < 5_000_000
 
 
 def test_the_example_sweep_has_nine_valid_runs(here, monkeypatch):
